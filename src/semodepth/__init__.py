@@ -1,0 +1,28 @@
+"""Dense metric depth from a camera image and sparse radar returns."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from semodepth.errors import InputError
+    from semodepth.frame import Frame
+    from semodepth.geometry import Camera, Returns
+    from semodepth.inference import Prediction, load
+
+__all__ = ["Camera", "Frame", "InputError", "Prediction", "Returns", "load"]
+
+# Resolved on first use, so that `semodepth --help` imports nothing heavy.
+_HOMES = {
+    "Camera": "geometry",
+    "Frame": "frame",
+    "InputError": "errors",
+    "Prediction": "inference",
+    "Returns": "geometry",
+    "load": "inference",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'semodepth' has no attribute {name!r}")
+    return getattr(import_module(f"semodepth.{_HOMES[name]}"), name)

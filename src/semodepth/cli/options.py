@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from semodepth.errors import InputError
+
+if TYPE_CHECKING:
+    from semodepth.datasets.base import Selection
+
+Weights = Annotated[
+    str | None, typer.Option(help="A weights folder, a Hugging Face id or an exported model.", show_default="bundled")
+]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, ...", show_default="a GPU if there is one")]
+Precision = Annotated[
+    Literal["auto", "fp32", "bf16", "fp16"], typer.Option(help="auto is bf16 where the hardware has it, else fp32.")
+]
+Split = Annotated[str | None, typer.Option(help="train, val, test, all, or a split of the data set's own.")]
+Scenes = Annotated[list[str] | None, typer.Option(help="Scene names, separated by commas.")]
+Cameras = Annotated[list[str] | None, typer.Option(help="Camera names, separated by commas, or all.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
+Size = Annotated[str, typer.Option(metavar="HxW", help="Image height and width in pixels.")]
+
+
+def selection(split: str | None, scenes: list[str] | None, cameras: list[str] | None) -> "Selection":
+    from semodepth.datasets.base import Selection
+
+    def names(given: list[str] | None) -> tuple[str, ...]:
+        return tuple(name for text in given or [] for name in text.replace(",", " ").split())
+
+    return Selection(split, names(scenes), names(cameras))
+
+
+def height_and_width(size: str) -> tuple[int, int]:
+    height, _, width = size.lower().partition("x")
+    if not (height.isdecimal() and width.isdecimal() and int(height) and int(width)):
+        raise InputError(f"--size {size!r} is not a height and a width. Give it as, for example, 900x1600.")
+    return int(height), int(width)

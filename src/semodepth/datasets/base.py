@@ -1,0 +1,47 @@
+"""What every data layout provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from semodepth.frame import Frame
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which frames of a data set to open. Empty fields mean every scene, and the layout's main camera."""
+
+    split: str | None = None  # "train", "val", "test" or a name of the layout's own; None is every frame
+    scenes: tuple[str, ...] = ()
+    cameras: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A frame and what is known of its true depth."""
+
+    frame: Frame
+    truth: np.ndarray | None = None  # (M, 3) float32 whole columns, rows and metres, from one LiDAR sweep
+    dense: np.ndarray | None = None  # (H, W) float32 metres, 0 where unknown; for training only
+    tags: frozenset[str] = frozenset()  # of "day", "night", "rain"
+
+
+class Dataset(ABC):
+    """Frames of one layout. Opening is cheap, files are read on demand, and instances can go to loader workers."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def name(self, index: int) -> str:
+        """The frame's name (its image's stem), unique in the data set, without reading the frame."""
+
+    @abstractmethod
+    def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
+        """Read a frame, and the targets asked for where the data has them."""
+
+    def samples(self, *, truth: bool = False) -> Iterator[Sample]:
+        """Every frame in order."""
+        return (self.sample(index, truth=truth) for index in range(len(self)))
