@@ -1,0 +1,96 @@
+"""Radar and LiDAR clouds in files."""
+
+from pathlib import Path
+
+import numpy as np
+
+from semodepth.errors import InputError
+from semodepth.geometry import Cloud
+from semodepth.io.arrays import read_npy
+from semodepth.io.columns import Fields, cloud_from_fields, fields_of, projected_from_fields
+from semodepth.io.files import MB, about, read_bytes, read_text
+
+CLOUD_SUFFIXES = (".pcd", ".csv", ".tsv", ".txt", ".npy", ".bin")
+MAX_BYTES = 128 * MB
+MAX_TEXT_BYTES = 16 * MB
+
+
+def read_cloud(path: Path | str, names: tuple[str, ...] = ()) -> Cloud:
+    """The points of a file. `names` gives the columns of a file that has no header."""
+    fields = read_fields(path, names)
+    with about(path):
+        return cloud_from_fields(fields)
+
+
+def read_projected(path: Path | str, names: tuple[str, ...] = ()) -> np.ndarray:
+    """(N, 3) column, row, metres."""
+    fields = read_fields(path, names)
+    with about(path):
+        return projected_from_fields(fields)
+
+
+def read_fields(path: Path | str, names: tuple[str, ...] = ()) -> Fields:
+    """Every (N,) column of a file, read-only, under the file's own names."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    with about(path):
+        if suffix not in CLOUD_SUFFIXES:
+            raise InputError(f"a point cloud's name must end in one of {', '.join(CLOUD_SUFFIXES)}.")
+        if suffix == ".npy":
+            return fields_of(read_npy(path, MAX_BYTES), names)
+        if suffix == ".bin":
+            nuscenes = ("x", "y", "z", "intensity", "ring") if path.name.endswith(".pcd.bin") else ()
+            return _parse_floats(read_bytes(path, MAX_BYTES), names or nuscenes)
+        if suffix == ".pcd":
+            from semodepth.io.pcd import parse_pcd  # slow to import
+
+            points = parse_pcd(read_bytes(path, MAX_BYTES), MAX_BYTES)
+            # nuScenes marks an empty radar cloud by a first point of NaN. Elsewhere that is one missing point.
+            empty = {"x", "dyn_prop"} <= set(points.dtype.names or ()) and np.isnan(points["x"][:1]).any()
+            return fields_of(points[:0] if empty else points)
+        from semodepth.io.tables import parse_table
+
+        return parse_table(read_text(path, MAX_TEXT_BYTES), names)
+
+
+def write_cloud(path: Path | str, cloud: Cloud) -> None:
+    """Write a binary PCD of x, y, z, and rcs and doppler where the cloud has them."""
+    from semodepth.io.pcd import write_pcd
+
+    columns = {**dict(zip("xyz", cloud.xyz.T, strict=True)), "rcs": cloud.rcs, "doppler": cloud.doppler}
+    write_pcd(Path(path), {name: values.astype(np.float32) for name, values in columns.items() if values is not None})
+
+
+def _parse_floats(content: bytes, names: tuple[str, ...]) -> Fields:
+    values = np.frombuffer(content, "<f4", len(content) // 4)
+    width = len(names) or _row_width(values)
+    if len(content) % (4 * width):
+        raise InputError(
+            f"{len(content):,} bytes are not whole rows of {width} float32 values. "
+            "The file is truncated, or has other columns."
+        )
+    return fields_of(values.reshape(-1, width), names)
+
+
+def _row_width(values: np.ndarray) -> int:
+    """Raw floats do not state their columns, but only at the true width does each column have values of its own kind."""
+    widths = range(3, 19)
+    sample = np.nan_to_num(values[:5040])
+    if len(sample) > 2 * widths[-1]:
+        ranks = np.stack([np.searchsorted(np.sort(part), part) for part in (sample, np.abs(sample))]) / len(sample)
+        # The spread within columns, as a share of the whole: near 1 at a wrong width, low at the right one.
+        spreads = {
+            width: ranks[:, : len(sample) // width * width].reshape(2, -1, width).var(axis=1, ddof=1).mean()
+            / (ranks.var(axis=1).mean() + 1e-12)
+            for width in widths
+        }
+        best = min(spreads, key=lambda width: spreads[width])
+        width = next(width for width in widths if best % width == 0 and spreads[width] < 1.15 * spreads[best] + 0.02)
+        if spreads[width] < 0.75 and spreads[width] > 0:
+            return width
+    elif len(values) in (0, 3, 4, 5, 7):  # no point, or only one
+        return len(values) or 3
+    raise InputError(
+        "raw floats do not say how many columns they have, and these values do not show it. Name them in the "
+        "calibration file, as in `radar_fields: [x, y, z, rcs]` or `lidar_fields: [x, y, z, intensity]`."
+    )

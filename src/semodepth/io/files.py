@@ -1,0 +1,33 @@
+"""Reading a user's file within a size limit, and naming it in every complaint."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from semodepth.errors import InputError
+
+MB = 2**20
+
+
+@contextmanager
+def about(source: object) -> Iterator[None]:
+    """Put the name of a file or topic before the message of any `InputError` from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{source}: {error}") from None
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    if not path.is_file():
+        raise InputError("this is a folder, not a file." if path.is_dir() else "no such file. Check the path.")
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f"{size / MB:,.0f} MB is over the limit of {limit // MB} MB. Is this the right file?")
+    return path.read_bytes()
+
+
+def read_text(path: Path, limit: int) -> str:
+    text = read_bytes(path, limit).decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError("this is not UTF-8 text (it may be UTF-16 or binary). Save it as UTF-8.")
+    return text

@@ -1,0 +1,73 @@
+"""Camera images."""
+
+from io import BytesIO
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from semodepth.errors import InputError
+from semodepth.io.atomic import atomic_path
+from semodepth.io.files import MB, about, read_bytes
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+MAX_PIXELS = 64_000_000
+MAX_BYTES = 512 * MB
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+
+
+def read_image(path: Path | str) -> np.ndarray:
+    """(H, W, 3) uint8 RGB, as the sensor stored it: calibrations know nothing of EXIF rotation."""
+    with about(path):
+        return decode_image(read_bytes(Path(path), MAX_BYTES))
+
+
+def decode_image(encoded: bytes) -> np.ndarray:
+    """The bytes of an image file to (H, W, 3) uint8 RGB."""
+    return as_rgb(decode(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION))
+
+
+def decode(encoded: bytes, flags: int) -> np.ndarray:
+    """Decode with OpenCV, once the header has shown a size within the limit."""
+    try:
+        size = Image.open(BytesIO(encoded), formats=_FORMATS).size
+    except Image.DecompressionBombError:
+        raise InputError(f"the image is over the limit of {MAX_PIXELS:,} pixels. Scale it down.") from None
+    except (OSError, ValueError):
+        raise InputError(f"this is not a readable image. The formats are {', '.join(_FORMATS)}.") from None
+    if size[0] * size[1] > MAX_PIXELS:
+        raise InputError(f"{size[0]} x {size[1]} is over the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+    pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
+    if pixels is None:
+        raise InputError("the image is cut off or damaged. Copy or record it again.")
+    return pixels
+
+
+def as_rgb(image: ArrayLike) -> np.ndarray:
+    """Grey, RGB or RGBA pixels, of 8 or 16 bits or floats from 0 to 1, to (H, W, 3) uint8 RGB."""
+    pixels = np.atleast_3d(np.asarray(image))
+    if np.ndim(image) not in (2, 3) or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise InputError(f"an image must have shape (H, W), (H, W, 3) or (H, W, 4), not {np.shape(image)}.")
+    pixels = pixels[..., :3]
+    if pixels.dtype.kind == "u" and pixels.dtype.itemsize == 2:
+        # Cameras store 10, 12 or 14 bits in 16, and those would come out black.
+        bits = max(8, (int(pixels.max()).bit_length() + 1) // 2 * 2)
+        pixels = (pixels >> (bits - 8)).astype(np.uint8)
+    elif pixels.dtype.kind == "f" and 0 <= pixels.min() <= pixels.max() <= 1:
+        pixels = np.rint(pixels * 255).astype(np.uint8)
+    elif pixels.dtype != np.uint8:
+        raise InputError(f"the image holds {pixels.dtype}. Convert it to uint8, uint16, or floats from 0 to 1.")
+    return np.ascontiguousarray(pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2))
+
+
+def encode_image(pixels: np.ndarray, suffix: str) -> bytes:
+    """(H, W, 3) RGB or (H, W) grey pixels to the bytes of a file with this suffix."""
+    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels)[1].tobytes()
+
+
+def write_image(path: Path | str, pixels: np.ndarray) -> None:
+    """Write (H, W, 3) RGB or (H, W) grey pixels in the format of the path's suffix."""
+    with atomic_path(Path(path)) as temporary:
+        temporary.write_bytes(encode_image(pixels, temporary.suffix))
