@@ -1,0 +1,52 @@
+"""The Numba backend: arranges tensors for the kernels."""
+
+from torch import Tensor, float32
+
+from semodepth.ops.cpu import kernels
+from semodepth.ops.cpu.launch import launch, plan
+from semodepth.ops.cpu.simd import LANES
+from semodepth.ops.layout import CHUNK, ScanInputs
+
+
+def _zeros(like: Tensor, *shape: int) -> Tensor:
+    return like.new_zeros(shape, dtype=float32)
+
+
+def _dense(parameter: Tensor) -> Tensor:
+    return parameter.float().contiguous()
+
+
+def _scan_arguments(inputs: ScanInputs) -> tuple[Tensor | bool, ...]:
+    u, step, A, B, C, D, gate, step_bias = inputs.filled()
+    threads, (_, channels, size) = plan(u)[0], A.shape
+    staged, carried = _zeros(u, threads, 2, CHUNK, -(-size // LANES) * LANES), _zeros(u, threads, size, channels)
+    return inputs.gated, u, step, _dense(A.mT), B, C, _dense(D), gate, _dense(step_bias), staged, carried
+
+
+def scan_forward(inputs: ScanInputs, width: int, y: Tensor, states: Tensor) -> None:
+    launch(kernels.scan_forward, y, width, *_scan_arguments(inputs), y, states)
+
+
+def scan_backward(inputs: ScanInputs, width: int, grad: Tensor, states: Tensor) -> tuple[Tensor, ...]:
+    u = inputs.u
+    batch, _, directions, channels = u.shape
+    du, dstep = u.new_empty(u.shape), inputs.step.new_empty(u.shape)
+    dgate = du if inputs.gate is None else inputs.gate.new_empty(u.shape)
+    dA = _zeros(u, batch, *inputs.A.mT.shape)
+    dB, dC = _zeros(u, 2, -(-channels // plan(u)[1]), *inputs.B.shape)
+    dD, dbias = _zeros(u, 2, batch, directions, channels)
+    grads = du, dstep, dA, dB, dC, dD, dgate, dbias
+    launch(kernels.scan_backward, u, width, *_scan_arguments(inputs), grad, states, *grads)
+    return du, dstep, dA.sum(0).mT, dB.sum(0), dC.sum(0), dD.sum(0), dgate, dbias.sum(0)
+
+
+def conv_forward(x: Tensor, weight: Tensor, bias: Tensor, width: int, y: Tensor) -> None:
+    launch(kernels.conv_forward, x, width, x, _dense(weight.mT), _dense(bias), y)
+
+
+def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: int) -> tuple[Tensor, ...]:
+    _, channels, taps = weight.shape
+    recent = _zeros(x, plan(x)[0], 1 << (taps - 1).bit_length(), channels)
+    dx, dweight, dbias = x.new_empty(x.shape), _zeros(x, len(x), *weight.mT.shape), _zeros(x, len(x), *bias.shape)
+    launch(kernels.conv_backward, x, width, x, _dense(weight.mT), _dense(bias), grad, recent, dx, dweight, dbias)
+    return dx, dweight.sum(0).mT, dbias.sum(0)

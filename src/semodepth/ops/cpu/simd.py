@@ -1,0 +1,237 @@
+"""A vector of float32 for Numba, so that kernels state their vectorisation and do not hope for it.
+
+LLVM splits a vector into the widest registers that the CPU has (AVX-512, AVX2 or NEON). Arrays of uint16 hold
+bfloat16, and arrays of int16 hold float16, since Numba has neither type.
+"""
+
+import operator
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 32
+
+_INT = ir.IntType(32)
+_FLOATS, _HALVES, _INTS, _SHORTS = (
+    ir.VectorType(element, LANES) for element in (ir.FloatType(), ir.HalfType(), _INT, ir.IntType(16))
+)
+_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+class Vector(types.Type):
+    def __init__(self) -> None:
+        super().__init__(f"float32x{LANES}")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _FLOATS)
+
+
+vector = Vector()
+
+
+def _all(kind: ir.VectorType, value: float) -> ir.Constant:
+    return ir.Constant(kind, [value] * LANES)
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, LANES), None), value, _INT(0))
+    return builder.shuffle_vector(single, single, _all(_INTS, 0))
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values, **options)
+
+
+def _lanewise(emit: Callable[..., Any], *kinds: Any) -> tuple[Any, Any]:
+    """Type and generate an operation on vectors, of which any may be given as a number."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vectors = [
+            value if kind == vector else _broadcast(builder, context.cast(builder, value, kind, types.float32))
+            for value, kind in zip(values, kinds, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return vector(*kinds), generate
+
+
+def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    return intrinsic(lambda _, a, b: _lanewise(emit, a, b))
+
+
+def _define(instruction: str, *operators: Any) -> None:
+    apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+    for symbol in operators:
+        overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv)
+
+# Both pass on a NaN in their first argument.
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
+
+
+@intrinsic
+def full(_: Any, value: Any) -> Any:
+    return _lanewise(lambda _, lanes: lanes, value)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        name, single = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()
+        return _call(builder, name, single, single(-0.0), values[0], fastmath=["reassoc"])
+
+    return types.float32(vector), generate
+
+
+# 2^f = 1 + f P(f) for |f| <= 1/2, highest power first. It is exactly 1 at 0, so slow decays do not drift.
+_EXP2 = (0.0013266971, 0.0096754597, 0.055507426, 0.24022122, 0.69314695, 1.0)
+
+
+@intrinsic
+def exp2(_: Any, power: Any) -> Any:
+    """2^power to a relative 2e-7, saturating at 2^-126 and 2^127."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        for comparison, limit in (("<", _all(_FLOATS, -126.0)), (">", _all(_FLOATS, 127.0))):
+            x = builder.select(builder.fcmp_ordered(comparison, x, limit), limit, x)
+        rounder = _all(_FLOATS, 1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
+        rounded = builder.fadd(x, rounder)
+        fraction = builder.fsub(x, builder.fsub(rounded, rounder))
+        result = _all(_FLOATS, _EXP2[0])
+        for coefficient in _EXP2[1:]:
+            result = _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, result, fraction, _all(_FLOATS, coefficient))
+        exponent = builder.shl(builder.bitcast(rounded, _INTS), _all(_INTS, 23))
+        return builder.bitcast(builder.add(builder.bitcast(result, _INTS), exponent), _FLOATS)
+
+    return _lanewise(emit, power)
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, count: Any) -> Any:
+    """Room for a constant number of vectors on the stack."""
+
+    def generate(_: Any, builder: Any, *__: Any) -> Any:
+        return cgutils.alloca_once(builder, _FLOATS, size=count.literal_value)
+
+    return types.CPointer(vector)(count), generate
+
+
+def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
+    """The address of array[index], and how many elements its row has from there on."""
+    kind, index_kinds = signature.args[:2]
+    array = context.make_array(kind)(context, builder, values[0])
+    index = [
+        context.cast(builder, value, index_kind, types.intp)
+        for value, index_kind in zip(cgutils.unpack_tuple(builder, values[1]), index_kinds, strict=True)
+    ]
+    left = builder.sub(cgutils.unpack_tuple(builder, array.shape)[-1], index[-1])
+    return cgutils.get_item_pointer(context, builder, kind, array, index), builder.trunc(left, _INT)
+
+
+def _transfer(builder: Any, address: Any, left: Any, stored: ir.VectorType, slot: Any, loading: bool) -> None:
+    """Copy a vector between a row and a stack slot, stopping at the end of the row."""
+    with builder.if_else(builder.icmp_signed(">=", left, _INT(LANES)), likely=True) as (whole, part):
+        with whole:
+            row = builder.bitcast(address, stored.as_pointer())
+            source, target = (row, slot) if loading else (slot, row)
+            builder.store(builder.load(source, align=2), target, align=2)
+        with part:
+            tail = cgutils.alloca_once(builder, stored)  # apart from `slot`, which can then live in registers
+            builder.store(ir.Constant(stored, None) if loading else builder.load(slot), tail)
+            source, target = (address, tail) if loading else (tail, address)
+            cgutils.raw_memcpy(builder, target, source, left, 4 if stored == _FLOATS else 2)
+            builder.store(builder.load(tail), slot)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at array[index], with zeros past the end of the row. The last axis is contiguous."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        stored = _FLOATS if array.dtype == types.float32 else _SHORTS
+        slot = cgutils.alloca_once(builder, stored)
+        _transfer(builder, *_locate(context, builder, signature, values), stored, slot, loading=True)
+        lanes = builder.load(slot)
+        if array.dtype == types.uint16:
+            return builder.bitcast(builder.shl(builder.zext(lanes, _INTS), _all(_INTS, 16)), _FLOATS)
+        return builder.fpext(builder.bitcast(lanes, _HALVES), _FLOATS) if array.dtype == types.int16 else lanes
+
+    return vector(array, index), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write a vector from array[index] up to the end of the row, rounding to nearest even."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lanes = values[2]
+        if array.dtype == types.uint16:
+            bits, sixteen = builder.bitcast(lanes, _INTS), _all(_INTS, 16)
+            odd = builder.and_(builder.lshr(bits, sixteen), _all(_INTS, 1))
+            rounded = builder.lshr(builder.add(builder.add(bits, _all(_INTS, 0x7FFF)), odd), sixteen)
+            is_nan = builder.fcmp_unordered("uno", lanes, lanes)
+            lanes = builder.trunc(builder.select(is_nan, _all(_INTS, 0x7FC0), rounded), _SHORTS)
+        elif array.dtype == types.int16:
+            lanes = builder.bitcast(builder.fptrunc(lanes, _HALVES), _SHORTS)
+        slot = cgutils.alloca_once_value(builder, lanes)
+        _transfer(builder, *_locate(context, builder, signature, values), lanes.type, slot, loading=False)
+
+    return types.none(array, index, vector), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing the vector at array[index] into the second-level cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start = builder.bitcast(_locate(context, builder, signature, values)[0], cgutils.voidptr_t)
+        for offset in range(0, LANES * array.dtype.bitwidth // 8, 64):
+            line = builder.gep(start, [_INT(offset)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _INT(0), _INT(2), _INT(1))
+
+    return types.none(array, index), generate
+
+
+def _control_register(builder: Any, action: str, slot: Any) -> None:
+    if _X86:  # other CPUs handle denormals at full speed
+        _call(builder, f"llvm.x86.sse.{action}mxcsr", ir.VoidType(), builder.bitcast(slot, cgutils.voidptr_t))
+
+
+@intrinsic
+def flush_denormals(_: Any) -> Any:
+    """Treat denormals as zero on this thread, since a decaying state passes through them. Returns the mode before."""
+
+    def generate(_: Any, builder: Any, *__: Any) -> Any:
+        slot = cgutils.alloca_once_value(builder, _INT(0))
+        _control_register(builder, "st", slot)
+        before = builder.load(slot)
+        builder.store(builder.or_(before, _INT(0x8040)), slot)
+        _control_register(builder, "ld", slot)
+        return before
+
+    return types.int32(), generate
+
+
+@intrinsic
+def restore_denormals(_: Any, mode: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> None:
+        _control_register(builder, "ld", cgutils.alloca_once_value(builder, values[0]))
+
+    return types.none(types.int32), generate

@@ -1,0 +1,46 @@
+"""What the kernels compute, in plain PyTorch. They are tested against this in float64."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from semodepth.ops.layout import visiting_order
+
+
+def recurrence(state: Tensor, u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
+    """Advance `state` (batch, ..., channels, states) along axis 1 of the inputs. Returns the readout and last state."""
+    readout = []
+    for u_t, delta_t, B_t, C_t in zip(u.unbind(1), delta.unbind(1), B.unbind(1), C.unbind(1), strict=True):
+        state = torch.exp(delta_t[..., None] * A) * state + (delta_t * u_t)[..., None] * B_t[..., None, :]
+        readout.append((state * C_t[..., None, :]).sum(-1))
+    return torch.stack(readout, 1), state
+
+
+def selective_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Tensor:
+    return recurrence(u.new_zeros(len(u), *A.shape), u, delta, A, B, C)[0]
+
+
+def gated_scan(
+    u: Tensor, step: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, gate: Tensor, step_bias: Tensor, width: int = 1
+) -> Tensor:
+    visit, put_back = indices(u, width)
+    y = selective_scan(u[visit], functional.softplus(step + step_bias)[visit], A, B[visit], C[visit])[put_back]
+    return (y + D * u) * functional.silu(gate)
+
+
+def causal_conv_silu(x: Tensor, weight: Tensor, bias: Tensor, width: int = 1) -> Tensor:
+    visit, put_back = indices(x, width)
+    length, taps = x.shape[1], weight.shape[-1]
+    padded = functional.pad(x[visit], (0, 0, 0, 0, taps - 1, 0))
+    return functional.silu(sum((padded[:, k : k + length] * weight[..., k] for k in range(taps)), bias))[put_back]
+
+
+Index = tuple[slice, Tensor, Tensor]
+
+
+def indices(tokens: Tensor, width: int) -> tuple[Index, Index]:
+    """The index that puts tokens in each direction's order, and the one that puts them back on their pixels."""
+    _, length, directions, _ = tokens.shape
+    order = torch.as_tensor(visiting_order(length, width, directions).T, device=tokens.device)
+    direction = torch.arange(directions, device=tokens.device)
+    return (slice(None), order, direction), (slice(None), order.argsort(0), direction)
