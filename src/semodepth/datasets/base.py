@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from semodepth.config.radar import RadarOptions
 from semodepth.frame import Frame
 
 
@@ -15,7 +17,8 @@ class Selection:
 
     split: str | None = None  # "train", "val", "test" or a name of the layout's own; None is every frame
     scenes: tuple[str, ...] = ()
-    cameras: tuple[str, ...] = ()
+    cameras: tuple[str, ...] = ()  # or ("all",)
+    radar: RadarOptions = field(default_factory=RadarOptions)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,11 @@ class Sample:
 
 class Dataset(ABC):
     """Frames of one layout. Opening is cheap, files are read on demand, and instances can go to loader workers."""
+
+    @staticmethod
+    def has_split(path: Path, name: str) -> bool:
+        """Whether the data at `path` holds frames of a split."""
+        return False
 
     @abstractmethod
     def __len__(self) -> int: ...

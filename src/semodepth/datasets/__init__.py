@@ -1,0 +1,47 @@
+"""Data layouts, each giving frames through `Dataset`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from semodepth.datasets.base import Dataset, Sample, Selection
+from semodepth.errors import InputError
+
+__all__ = ["Dataset", "Sample", "Selection", "has_split", "open_dataset"]
+
+_LAYOUTS = {  # module: class, from the most specific
+    "nuscenes": "NuScenes",
+    "rig": "RigFolder",
+    "bag": "Bag",
+}
+
+
+def open_dataset(path: Path | str, selection: Selection = Selection()) -> Dataset:  # noqa: B008 (it is frozen)
+    """Recognise the layout of a folder or bag, and open the chosen frames."""
+    if selection.split == "all":
+        selection = replace(selection, split=None)
+    return _layout(Path(path))(Path(path), selection)
+
+
+def has_split(path: Path | str, name: str) -> bool:
+    """Whether the data holds frames of a split, without opening it."""
+    return name == "all" or _layout(Path(path)).has_split(Path(path), name)
+
+
+def _layout(path: Path) -> Any:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give the folder of a data set or rig, or a bag.")
+    for layout in _layouts():
+        if layout.recognises(path):
+            return layout
+    raise InputError(
+        f"{path} is in no layout that semodepth knows. Give a bag, or the folder that holds: image/ and a calibration "
+        "(your own rig), v1.0-*/ (nuScenes, TruckScenes), image/ and gt/ (ZJU), radar/training/ (View-of-Delft), "
+        "validation/nuscenes/ (derived manifests) or prepared.json (from `semodepth prepare`)."
+    )
+
+
+def _layouts() -> Iterator[Any]:
+    return (getattr(import_module(f"{__name__}.{module}"), name) for module, name in _LAYOUTS.items())
