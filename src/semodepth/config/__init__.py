@@ -1,0 +1,7 @@
+"""Typed network settings and their presets. Nothing here imports torch."""
+
+from semodepth.config.light import LightConfig
+from semodepth.config.network import Modulation, NetworkConfig
+from semodepth.config.presets import PRESETS, preset
+
+__all__ = ["PRESETS", "LightConfig", "Modulation", "NetworkConfig", "preset"]

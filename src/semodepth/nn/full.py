@@ -1,0 +1,94 @@
+"""SemoDepth at the paper's size: a ResNet, the radar graph and the Multi-View Scan Pyramid (MVSP)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from semodepth.config import NetworkConfig
+from semodepth.errors import InputError
+from semodepth.inputs import Field
+from semodepth.nn.cells import Size
+from semodepth.nn.encoders import Normalise, create_encoder
+from semodepth.nn.film import FilmBlock
+from semodepth.nn.graph import RadarGraph
+from semodepth.nn.output import DepthOutput, decode_depth
+from semodepth.nn.pooling import pool_returns, window_centres
+from semodepth.nn.tiers import WholeImageTier, WindowTier
+
+STRIDES = [32, 16, 8, 4, 2]
+
+
+class FullNetwork(nn.Module):
+    def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
+        super().__init__()
+        self.config = config
+        self.normalise = Normalise()
+        self.encoder = create_encoder(config.encoder, pretrained, features_only=True)
+        stages = self.encoder.feature_info
+        if stages.reduction()[::-1] != STRIDES:
+            raise InputError(f"The encoder {config.encoder!r} must give features at strides 2 to 32, as a ResNet does.")
+        self.graph = RadarGraph(3, config.radar_width, config.graph_layers)
+        widths = config.decoder_widths
+        self.levels = nn.ModuleList(
+            Level(config, stride, coarser + skip, outputs)
+            for stride, coarser, skip, outputs in zip(
+                STRIDES, (0, *widths[:-1]), stages.channels()[::-1], widths, strict=True
+            )
+        )
+        self.head = Head(widths[-1], config.head_width)
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, image: Tensor, returns: Tensor, rays: Tensor) -> DepthOutput:
+        """Takes the arrays of `semodepth.inputs.Inputs`. This network makes no use of the rays."""
+        size = height, width = image.shape[1], image.shape[2]
+        row, column, metres = returns[..., Field.ROW], returns[..., Field.COLUMN], returns[..., Field.METRES]
+        nodes = [row.round() / height, column.round() / width, (metres / self.config.max_depth).clamp(max=1)]
+        radar = self.graph(torch.stack(nodes, -1), returns[..., Field.VALID] > 0)
+        skips, features = self.encoder(self.normalise(image)), None
+        for level in self.levels:
+            features = level(features, skips.pop(), radar, returns, size)
+        return DepthOutput(decode_depth(self.head(features, size), self.config, self.training))
+
+
+class Level(nn.Module):
+    """One level of the pyramid: join the coarser level to the encoder's features, scan them, then FiLM."""
+
+    def __init__(self, config: NetworkConfig, stride: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.resize_quirk = config.resize_quirk
+        radar_width = config.radar_width
+        self.embed_radar = nn.Sequential(nn.Linear(radar_width, radar_width), nn.ReLU())
+        options = {"states": config.states, "modulation": config.modulation, "blend": config.blend}
+        self.scan: WholeImageTier | WindowTier | None = None
+        if config.scan_tiers and stride >= 16:
+            self.scan = WholeImageTier(inputs, radar_width, config.scan_width, config.scan_layers, **options)
+        elif config.scan_tiers and stride == 8:
+            self.scan = WindowTier(inputs, radar_width, config.window_width, 1, config.window_quirk, **options)
+        self.film = FilmBlock(inputs, outputs, radar_width)
+
+    def forward(self, coarser: Tensor | None, skip: Tensor, radar: Tensor, returns: Tensor, image: Size) -> Tensor:
+        size = skip.shape[2], skip.shape[3]
+        cells = pool_returns(radar, returns, image, size, self.resize_quirk).map(self.embed_radar)
+        features = skip if coarser is None else torch.cat([upsample(coarser, size), skip], 1)
+        if isinstance(self.scan, WindowTier):
+            features = self.scan(features, cells, window_centres(returns, image, size))
+        elif self.scan is not None:
+            features = self.scan(features, cells)
+        return self.film(features, cells)
+
+
+class Head(nn.Module):
+    """(B, C, h, w) features to a (B, H, W) level of log depth."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, width, 3, padding=1)
+        self.output = nn.Conv2d(width, 1, 1)
+
+    def forward(self, features: Tensor, size: Size) -> Tensor:
+        return self.output(self.conv(upsample(features, size)).relu_())[:, 0]
+
+
+def upsample(features: Tensor, size: Size) -> Tensor:
+    with torch.autocast("cuda", enabled=False):  # which would double the largest tensors, to float32
+        return F.interpolate(features, size, mode="bilinear")

@@ -1,0 +1,32 @@
+"""Small pieces that several blocks share."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from torch import Tensor, nn
+
+Norm = Callable[[int], nn.Module]  # from the number of channels
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+class ConvNorm(nn.Module):
+    """A convolution that keeps the size, then a norm."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, norm: Norm) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+        self.norm = norm(outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.norm(self.conv(features))
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+def zeroed(layer: Layer) -> Layer:
+    """The layer with all its parameters at zero, so that a new network ignores its branch."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer

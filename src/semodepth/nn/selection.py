@@ -1,0 +1,196 @@
+"""Radar-Modulated Selection (RMS): a Mamba-1 block whose step size and readout radar steers."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from semodepth.config import Modulation
+from semodepth.nn.cells import RadarCells
+from semodepth.nn.layers import zeroed
+from semodepth.ops import causal_conv_silu, gated_scan
+
+DIRECTIONS = ("lr", "rl", "tb", "bt")
+
+
+class RadarModulatedMamba(nn.Module):
+    """Mamba-1, with radar added to the step size (horizon) and to C (readout). A and B never see radar.
+
+    A new block equals plain Mamba whatever the radar. Mamba's parameters keep their usual names; see `load_mamba`.
+
+    >>> block = RadarModulatedMamba(width=64, radar_width=8)
+    >>> block(torch.randn(2, 100, 64), torch.randn(2, 100, 8)).shape
+    torch.Size([2, 100, 64])
+    """
+
+    def __init__(
+        self,
+        width: int,
+        radar_width: int | None = None,
+        states: int = 16,
+        expansion: int = 2,
+        modulation: Modulation = "both",
+    ) -> None:
+        super().__init__()
+        if modulation not in ("none", "horizon", "readout", "both"):
+            raise ValueError(f"modulation must be none, horizon, readout or both, not {modulation!r}")
+        inner, rank, radar_width = expansion * width, math.ceil(width / 16), radar_width or width
+        self.in_proj = nn.Linear(width, 2 * inner, bias=False)
+        self.conv1d = nn.Conv1d(inner, inner, 4, groups=inner)
+        self.x_proj = nn.Linear(inner, rank + 2 * states, bias=False)
+        self.dt_proj = nn.Linear(rank, inner)
+        self.A_log = nn.Parameter(torch.empty(inner, states))
+        self.D = nn.Parameter(torch.ones(inner))
+        self.out_proj = nn.Linear(inner, width, bias=False)
+        horizon, readout = modulation in ("horizon", "both"), modulation in ("readout", "both")
+        self.horizon = zeroed(nn.Linear(radar_width, inner, bias=False)) if horizon else None
+        self.horizon_gate = zeroed(nn.Linear(radar_width, 1)) if horizon else None
+        self.readout = zeroed(nn.Linear(radar_width, states, bias=False)) if readout else None
+        self._initialise()
+
+    @torch.no_grad()
+    def _initialise(self) -> None:
+        self.A_log.copy_(torch.arange(1, self.A_log.shape[1] + 1).log())
+        step = self.dt_proj.bias.uniform_(math.log(0.001), math.log(0.1)).exp_()
+        step.expm1_().log_()  # the inverse of softplus
+        if self.horizon_gate is not None:
+            self.horizon_gate.bias.fill_(-2)
+
+    def forward(self, tokens: Tensor, radar: Tensor | None = None) -> Tensor:
+        """(B, L, width) tokens and (B, L, radar_width) radar to (B, L, width). With no radar it is plain Mamba."""
+        if radar is not None and radar.shape[:2] != tokens.shape[:2]:
+            raise ValueError(f"radar {tuple(radar.shape)} needs one row for each of the tokens {tuple(tokens.shape)}")
+        cells = None if radar is None else RadarCells(radar, (1, tokens.shape[1]))
+        return self.out_proj(select(Stacked.of([self]), tokens, cells, tokens.shape[1]))
+
+
+class Stacked(NamedTuple):
+    """The weights of G blocks side by side, to share each matrix product and one scan. I is the inner width."""
+
+    in_proj: Tensor  # (G x 2I, width)
+    conv: Tensor  # (G, I, 4)
+    conv_bias: Tensor  # (G, I)
+    x_proj: Tensor  # (G, I, rank + 2 states)
+    dt_proj: Tensor  # (G, rank, I)
+    dt_bias: Tensor  # (G, I)
+    A: Tensor  # (G, I, states)
+    D: Tensor  # (G, I)
+    horizon: Tensor | None  # (G, radar_width, I)
+    horizon_gate: Tensor | None  # (G, radar_width)
+    horizon_gate_bias: Tensor | None  # (G, 1)
+    readout: Tensor | None  # (G x states, radar_width)
+
+    @classmethod
+    def of(cls, blocks: Sequence[RadarModulatedMamba]) -> "Stacked":
+        def each(name: str, join: Callable[[list[Tensor]], Tensor] = torch.stack) -> Tensor:
+            return join([block.get_parameter(name) for block in blocks])
+
+        horizon, readout = blocks[0].horizon is not None, blocks[0].readout is not None
+        return cls(
+            in_proj=each("in_proj.weight", torch.cat),
+            conv=each("conv1d.weight")[:, :, 0],
+            conv_bias=each("conv1d.bias"),
+            x_proj=each("x_proj.weight").mT,
+            dt_proj=each("dt_proj.weight").mT,
+            dt_bias=each("dt_proj.bias"),
+            A=-each("A_log").float().exp(),
+            D=each("D"),
+            horizon=each("horizon.weight").mT if horizon else None,
+            horizon_gate=each("horizon_gate.weight", torch.cat) if horizon else None,
+            horizon_gate_bias=each("horizon_gate.bias") if horizon else None,
+            readout=each("readout.weight", torch.cat) if readout else None,
+        )
+
+
+def select(weights: Stacked, tokens: Tensor, radar: RadarCells | None, map_width: int) -> Tensor:
+    """RMS up to its output projection: (B, L, width) row-major tokens to (B, L, G x I), one direction a block."""
+    groups, _, states = weights.A.shape
+    batch, length, _ = tokens.shape
+
+    def by_token(by_group: Tensor) -> Tensor:
+        return by_group.reshape(groups, batch, length, -1).permute(1, 2, 0, 3)
+
+    x, gate = F.linear(tokens, weights.in_proj).unflatten(2, (groups, -1)).chunk(2, 3)
+    x = causal_conv_silu(x, weights.conv, weights.conv_bias, map_width)
+    selection = torch.bmm(x.flatten(0, 1).transpose(0, 1), weights.x_proj)
+    low_rank, write, read = selection.split([weights.dt_proj.shape[1], states, states], 2)
+    step, step_bias = _step(weights, low_rank, radar)
+    read = by_token(read)
+    if radar is not None and weights.readout is not None:
+        read = read + replace(radar, table=F.linear(radar.table, weights.readout)).dense().view(read.shape)
+    scanned = gated_scan(x, by_token(step), weights.A, by_token(write), read, weights.D, gate, step_bias, map_width)
+    return scanned.flatten(2)
+
+
+def _step(weights: Stacked, low_rank: Tensor, radar: RadarCells | None) -> tuple[Tensor, Tensor]:
+    """The step size before its softplus, as G x B x L x I values and a (G, I) bias."""
+    if radar is None or weights.horizon is None or weights.horizon_gate is None or weights.horizon_gate_bias is None:
+        return torch.bmm(low_rank, weights.dt_proj), weights.dt_bias
+    rows = radar.table.flatten(0, 1)
+    gate = F.linear(rows, weights.horizon_gate, weights.horizon_gate_bias[:, 0]).sigmoid()
+    gated = gate.T[:, :, None] * rows.to(gate.dtype)
+    if radar.cells is None:
+        both = torch.cat([weights.dt_proj, weights.horizon], 1)
+        return torch.bmm(torch.cat([low_rank, gated], 2), both), weights.dt_bias
+    # The background's share is the same for every token, so it joins the bias.
+    horizon = torch.bmm(gated, weights.horizon)
+    cells = radar.stacked(horizon.view(-1, radar.table.shape[1], horizon.shape[2]))
+    step = torch.bmm(low_rank, weights.dt_proj).view(len(cells.table), -1, horizon.shape[2])
+    return cells.add_differences_(step), weights.dt_bias + horizon[:, 0]
+
+
+class FourDirectionLayer(nn.Module):
+    """Four RMS blocks read a map by rows and by columns, each way; their merged results add to the tokens.
+
+    With `blend`, the scans read t + sigmoid(G [t, r]) * P r in place of the normalised tokens t. P starts at zero.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        radar_width: int | None = None,
+        states: int = 16,
+        expansion: int = 2,
+        modulation: Modulation = "both",
+        blend: bool = False,
+    ) -> None:
+        super().__init__()
+        radar_width = radar_width or width
+        self.norm = nn.LayerNorm(width)
+        self.radar_norm = nn.LayerNorm(radar_width) if blend or modulation != "none" else None
+        self.blend = _Blend(width, radar_width) if blend else None
+        self.blocks = nn.ModuleList(
+            RadarModulatedMamba(width, radar_width, states, expansion, modulation) for _ in DIRECTIONS
+        )
+        self.merge = nn.Linear(len(DIRECTIONS) * width, width)
+
+    def joined_weights(self) -> tuple[Stacked, Tensor]:
+        """The blocks' weights, and their output projections followed by the merge as one (width, G x I) matrix."""
+        blocks = [block for block in self.blocks if isinstance(block, RadarModulatedMamba)]
+        merges = self.merge.weight.chunk(len(blocks), 1)
+        merged = [merge @ block.out_proj.weight for merge, block in zip(merges, blocks, strict=True)]
+        return Stacked.of(blocks), torch.cat(merged, 1)
+
+    def forward(self, tokens: Tensor, radar: RadarCells) -> Tensor:
+        """(B, H x W, width) row-major tokens of a map of `radar.size`, to the same."""
+        weights, merge = self.joined_weights()
+        normalised = self.norm(tokens)
+        if self.radar_norm is not None:
+            radar = radar.map(self.radar_norm)
+        if self.blend is not None:
+            normalised = self.blend(normalised, radar.dense())
+        return tokens + F.linear(select(weights, normalised, radar, radar.size[1]), merge, self.merge.bias)
+
+
+class _Blend(nn.Module):
+    def __init__(self, width: int, radar_width: int) -> None:
+        super().__init__()
+        self.gate = nn.Linear(width + radar_width, width)
+        self.project = zeroed(nn.Linear(radar_width, width, bias=False))
+
+    def forward(self, tokens: Tensor, radar: Tensor) -> Tensor:
+        return tokens + self.gate(torch.cat([tokens, radar], -1)).sigmoid() * self.project(radar)
