@@ -1,10 +1,28 @@
 """One image with its radar: the input of every model."""
 
-from dataclasses import dataclass
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from semodepth.geometry import Camera, Returns
+from semodepth.errors import InputError
+from semodepth.geometry import Calibration, CalibrationError, Camera, Cloud, Returns, nearest_per_pixel
+from semodepth.geometry.mistakes import camera_mistake, projected_mistake, sensor_mistake
+from semodepth.geometry.points import project_lidar, project_radar
+from semodepth.io.calibration import as_transform, read_calibration
+from semodepth.io.clouds import read_cloud, read_projected
+from semodepth.io.columns import cloud_from_fields, fields_of, projected_from_fields
+from semodepth.io.images import as_rgb, read_image
+
+log = logging.getLogger(__name__)
+
+_NEVER_GUESS = (
+    "radar points need a calibration. Pass --calib FILE (calib= in Python), "
+    "or --projected (projected=True) if they are rows of column, row, metres."
+)
 
 
 @dataclass(frozen=True)
@@ -13,3 +31,134 @@ class Frame:
     returns: Returns  # those in view
     camera: Camera | None = None  # None where returns came already projected
     name: str = "frame"
+    time_ns: int | None = None  # when the image was taken
+    frame_id: str = "camera"  # the optical frame's name in ROS
+
+    @staticmethod
+    def from_files(
+        image: Path | str,
+        radar: Path | str | Mapping[str, Path | str] | None = None,
+        calib: Path | str | Calibration | None = None,
+        *,
+        projected: bool = False,
+    ) -> "Frame":
+        """Read a frame, and refuse it if its calibration is plainly wrong.
+
+        `radar` is one cloud, or several by the names that follow camera_from_ in the calibration.
+        With `projected`, it holds rows of column, row, metres, and `calib` is optional.
+        """
+        clouds = radar if isinstance(radar, Mapping) else {} if radar is None else {"radar": radar}
+        calibration = read_calibration(calib) if isinstance(calib, str | Path) else calib
+        pixels, name = read_image(image), Path(image).stem
+        if projected:
+            points = {str(path): read_projected(path) for path in clouds.values()}
+            return _frame_of_projected(pixels, points, calibration, name)
+        if calibration is None:
+            if clouds:
+                raise InputError(f"{next(iter(clouds.values()))}: {_NEVER_GUESS}")
+            return Frame(pixels, Returns.from_projected(), name=name)
+        return _frame_of(Capture(pixels, calibration, read_clouds(clouds, calibration), name=name))
+
+    @staticmethod
+    def from_arrays(
+        image: ArrayLike,
+        radar: ArrayLike | None = None,
+        calib: Path | str | Calibration | None = None,
+        *,
+        camera: Camera | ArrayLike | None = None,
+        camera_from_radar: ArrayLike | None = None,
+        projected: bool = False,
+        name: str = "frame",
+    ) -> "Frame":
+        """The same from memory.
+
+        `image` is grey, RGB or RGBA. `radar` is (N, 3) x, y, z in metres, or a structured array with the columns of
+        a radar file. In place of `calib`, give `camera` (a `Camera` or a 3x3 matrix) and `camera_from_radar` (4x4).
+        """
+        pixels = as_rgb(image)
+        calibration = read_calibration(calib) if isinstance(calib, str | Path) else calib
+        if calibration is not None and (camera is not None or camera_from_radar is not None):
+            raise InputError("Give either calib, or camera and camera_from_radar, not both.")
+        if camera is not None:
+            if not isinstance(camera, Camera):
+                camera = Camera.from_matrix(camera, pixels.shape[1], pixels.shape[0])
+            extrinsics = {} if camera_from_radar is None else {"radar": as_transform(camera_from_radar)}
+            calibration = Calibration(camera, extrinsics)
+        if radar is None or projected:
+            points = {} if radar is None else {name: projected_from_fields(fields_of(np.asarray(radar)))}
+            return _frame_of_projected(pixels, points, calibration, name)
+        if calibration is None:
+            raise InputError(f"{name}: {_NEVER_GUESS}")
+        cloud = cloud_from_fields(fields_of(np.asarray(radar), calibration.fields.get("radar", ())))
+        return _frame_of(Capture(pixels, calibration, {"radar": cloud}, name=name))
+
+
+@dataclass(frozen=True)
+class Capture:
+    """What a user's sensors gave at one moment, before the calibration has been checked or applied."""
+
+    image: np.ndarray  # (H, W, 3) uint8 RGB
+    calibration: Calibration
+    radars: Mapping[str, Cloud]  # by the calibration's names for them
+    lidars: Mapping[str, Cloud] = field(default_factory=dict)
+    name: str = "frame"
+    time_ns: int | None = None
+    frame_id: str = "camera"
+
+    def mistakes(self) -> list[str]:
+        """What is plainly wrong with the calibration."""
+        camera = self.calibration.camera_for(self.image)
+        found = [camera_mistake(camera)]
+        for sensor, cloud in {**self.radars, **self.lidars}.items():
+            found.append(sensor_mistake(sensor, cloud.xyz, self.calibration.extrinsic(sensor), camera))
+        return [f"{self.calibration.source}: {mistake}" for mistake in found if mistake]
+
+    def frame(self, *, checked: bool = True) -> Frame:
+        if checked and (mistakes := self.mistakes()):
+            raise CalibrationError("\n".join(mistakes))
+        camera = self.calibration.camera_for(self.image)
+        seen = [project_radar(cloud, self.calibration.extrinsic(name), camera) for name, cloud in self.radars.items()]
+        return Frame(self.image, Returns.merged(seen), camera, self.name, self.time_ns, self.frame_id)
+
+    def truth(self) -> np.ndarray | None:
+        """(M, 3) whole columns, rows and metres from the LiDARs, if there are any."""
+        camera = self.calibration.camera_for(self.image)
+        seen = [
+            project_lidar(cloud.xyz, self.calibration.extrinsic(name), camera) for name, cloud in self.lidars.items()
+        ]
+        if len(seen) < 2:
+            return seen[0] if seen else None
+        points = np.concatenate(seen)
+        return points[nearest_per_pixel(points, camera.width, camera.height)]
+
+
+def read_clouds(paths: Mapping[str, Path | str], calibration: Calibration) -> dict[str, Cloud]:
+    """Each sensor's file, with the column names that the calibration gives it."""
+    return {sensor: read_cloud(path, calibration.fields.get(sensor, ())) for sensor, path in paths.items()}
+
+
+def _frame_of(capture: Capture) -> Frame:
+    return _told_if_all_missed(capture.frame(), sum(len(cloud.xyz) for cloud in capture.radars.values()))
+
+
+def _frame_of_projected(
+    image: np.ndarray, points: Mapping[str, np.ndarray], calibration: Calibration | None, name: str
+) -> Frame:
+    for source, rows in points.items():
+        if mistake := projected_mistake(rows):
+            raise InputError(f"{source}: {mistake}")
+    returns = Returns.merged([Returns.from_projected(rows) for rows in points.values()])
+    camera = calibration and Capture(image, calibration, {}).frame().camera
+    frame = Frame(image, returns.in_view(image.shape[1], image.shape[0]), camera, name)
+    return _told_if_all_missed(frame, len(returns))
+
+
+def _told_if_all_missed(frame: Frame, given: int) -> Frame:
+    if given and not len(frame.returns):
+        log.warning(
+            "%s: none of the %d radar returns is in view, so depth will come from the image alone. "
+            "If that is unexpected, run `semodepth check`.",
+            frame.name,
+            given,
+        )
+    return frame

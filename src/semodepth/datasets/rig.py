@@ -1,34 +1,50 @@
 """A rig folder: a user's own recordings, one file a frame for each sensor."""
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from semodepth.datasets.base import Dataset, Sample, Selection
 from semodepth.errors import InputError
-from semodepth.frame import Frame
-from semodepth.geometry import Calibration, Returns, project_lidar, project_radar
-from semodepth.io.calibration import read_calibration
-from semodepth.io.clouds import CLOUD_SUFFIXES, read_cloud
+from semodepth.frame import Capture, read_clouds
+from semodepth.geometry import Calibration, CalibrationError
+from semodepth.geometry.points import NEAREST_DEPTH_M
+from semodepth.io.calibration import CALIBRATION_SUFFIXES, read_calibration, sensor_key
+from semodepth.io.clouds import CLOUD_SUFFIXES
 from semodepth.io.depth import DEPTH_SUFFIXES, read_depth
-from semodepth.io.files import MB, about, read_text
+from semodepth.io.files import MB, about, natural_order, read_text
 from semodepth.io.images import IMAGE_SUFFIXES, read_image
 
 
 class RigFolder(Dataset):
-    def __init__(self, path: Path, selection: Selection = Selection()) -> None:
+    def __init__(self, path: Path, selection: Selection = Selection()) -> None:  # noqa: B008
         self.path = Path(path)
-        self._images = _by_stem(self.path / "image", IMAGE_SUFFIXES)
-        self._files = {n: _by_stem(self.path / n, CLOUD_SUFFIXES) for n in ("radar", "lidar")}
-        self._depths = _by_stem(self.path / "depth", DEPTH_SUFFIXES)
-        self._stems = sorted(self._images)
-        if selection.split not in (None, "all"):
-            self._stems = read_text(self.path / f"{selection.split}.txt", MB).split()
+        if selection.scenes:
+            raise InputError(f"{path}: a rig folder has no scenes. List the stems in NAME.txt and pass --split NAME.")
+        self._camera_name = "".join(selection.cameras[:1])
+        self._images = _Files(self.path / "image", IMAGE_SUFFIXES)
+        self._depths = _Files(self.path / "depth", DEPTH_SUFFIXES)
+        self._radars, self._lidars = self._sensors("radar"), self._sensors("lidar")
+        self._stems = self._listed(selection.split) if selection.split not in (None, "all") else self._images.stems()
+        if not self._stems:
+            raise InputError(f"{self._images.folder}: no images. Their names end in {', '.join(IMAGE_SUFFIXES)}.")
+        for files in self._radars.values():
+            if any(files.folder.glob("[!.]*")) and not set(files.stems()) & set(self._images.stems()):
+                raise InputError(
+                    f"{files.folder}: no file matches an image. The scan for image/{self._stems[0]} "
+                    f"has the same stem, and ends in one of {', '.join(CLOUD_SUFFIXES)}."
+                )
+        given = getattr(selection, "calib", None)
+        self._own_calibrations = _Files(self.path / "calib", () if given else CALIBRATION_SUFFIXES)
+        common = given or _Files(self.path, CALIBRATION_SUFFIXES).get("calib")
+        self._calibration = read_calibration(common, self._camera_name) if common else None
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return (path / "image").is_dir() and ((path / "calib.yaml").is_file() or (path / "calib").is_dir())
+        return (path / "image").is_dir() and not (path / "gt").is_dir()  # ZJU's data folder has both
 
     @staticmethod
     def has_split(path: Path, name: str) -> bool:
@@ -40,22 +56,89 @@ class RigFolder(Dataset):
     def name(self, index: int) -> str:
         return self._stems[index]
 
-    def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
+    def capture(self, index: int, *, lidar: bool = False) -> Capture:
+        """The frame's files, unchecked."""
         stem = self._stems[index]
-        own = self.path / "calib" / f"{stem}.yaml"
-        c = read_calibration(own if own.exists() else self.path / "calib.yaml")
-        returns = Returns.from_projected()
-        if stem in self._files["radar"]:
-            returns = project_radar(read_cloud(self._files["radar"][stem]), c.extrinsic("radar"), c.camera)
-        depth = read_depth(self._depths[stem]) if stem in self._depths and (truth or dense) else None
-        points = None
-        if truth and stem in self._files["lidar"]:
-            points = project_lidar(read_cloud(self._files["lidar"][stem]).xyz, c.extrinsic("lidar"), c.camera)
-        elif truth and depth is not None:
-            rows, columns = np.nonzero(depth > 1)
-            points = np.column_stack([columns, rows, depth[rows, columns]]).astype(np.float32)
-        return Sample(Frame(read_image(self._images[stem]), returns, c.camera, stem), points, depth if dense else None)
+        calibration = self._calibration_of(stem)
+        radars, lidars = (
+            read_clouds({name: path for name, files in sensors.items() if (path := files.get(stem))}, calibration)
+            for sensors in (self._radars, self._lidars if lidar else {})
+        )
+        return Capture(read_image(self._images[stem]), calibration, radars, lidars, stem)
+
+    def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
+        capture = self.capture(index, lidar=truth)
+        frame, points, depth = capture.frame(), capture.truth(), None
+        if (dense or (truth and points is None)) and (path := self._depths.get(frame.name)):
+            depth = read_depth(path)
+            if depth.shape != frame.image.shape[:2]:
+                raise InputError(
+                    f"{path}: this is {depth.shape[1]} x {depth.shape[0]}, but its image is "
+                    f"{frame.image.shape[1]} x {frame.image.shape[0]}. Save both at one size."
+                )
+            depth[~np.isfinite(depth)] = 0
+            if truth and points is None:
+                rows, columns = np.nonzero(depth > NEAREST_DEPTH_M)
+                points = np.stack([columns, rows, depth[rows, columns]], axis=1, dtype=np.float32)
+        return Sample(frame, points, depth if dense else None)
+
+    def _sensors(self, kind: str) -> Mapping[str, "_Files"]:
+        """radar/, and radar_<name>/ for each further one."""
+        folders = [folder for folder in sorted(self.path.iterdir()) if folder.is_dir()]
+        named = {sensor_key(folder.name): folder for folder in folders}
+        return {name: _Files(path, CLOUD_SUFFIXES) for name, path in named.items() if re.match(f"{kind}(_|$)", name)}
+
+    def _listed(self, split: str) -> list[str]:
+        path = self.path / f"{split}.txt"
+        if not path.is_file():
+            raise InputError(f"{self.path} has no {split} split. List its stems in {path.name}, or pass --split all.")
+        with about(path):
+            lines = [line.strip().strip('"') for line in read_text(path, 64 * MB).splitlines()]
+            stems = list(dict.fromkeys(line for line in lines if line and not line.startswith("#")))
+            if missing := [stem for stem in stems if stem not in self._images]:
+                raise InputError(
+                    f"{len(missing)} of its lines name no image, such as {missing[0][:80]!r}. "
+                    "Write one image's name a line, without its folder or suffix."
+                )
+            if not stems:
+                raise InputError("this lists no frames. Write one image's stem a line.")
+        return stems
+
+    def _calibration_of(self, stem: str) -> Calibration:
+        own = self._own_calibrations.get(stem)
+        calibration = read_calibration(own, self._camera_name) if own else self._calibration
+        if calibration is None:
+            raise CalibrationError(f"{self.path} has neither calib.yaml nor calib/{stem}.yaml. Add one.")
+        radar, lidar = (calibration.camera_from.get(sensor) for sensor in ("radar", "lidar"))
+        if self._radars and self._lidars and radar is lidar is not None:
+            raise CalibrationError(
+                f"{calibration.source}: Tr_velo_to_cam cannot place both the radar and the LiDAR. Add Tr_radar_to_cam."
+            )
+        return calibration
 
 
-def _by_stem(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
-    return {p.stem: p for p in folder.glob("*") if p.suffix.lower() in suffixes}
+class _Files:
+    """One folder's files by stem."""
+
+    def __init__(self, folder: Path, suffixes: tuple[str, ...]) -> None:
+        self.folder = folder
+        self._names: dict[str, list[str]] = {}
+        for name in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208 (several times as fast)
+            if name.lower().endswith(suffixes) and not name.startswith("."):
+                self._names.setdefault(name.rpartition(".")[0].removesuffix(".pcd"), []).append(name)
+
+    def stems(self) -> list[str]:
+        """In natural order: 9 comes before 10."""
+        return sorted(self._names, key=natural_order)
+
+    def __contains__(self, stem: str) -> bool:
+        return stem in self._names
+
+    def __getitem__(self, stem: str) -> Path:
+        names = self._names[stem]
+        if len(names) > 1:
+            raise InputError(f"{self.folder} has both {' and '.join(sorted(names))}. Keep one of them.")
+        return self.folder / names[0]
+
+    def get(self, stem: str) -> Path | None:
+        return self[stem] if stem in self else None  # noqa: SIM401

@@ -1,7 +1,7 @@
 """A camera, and where the other sensors are."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,17 +17,33 @@ class CalibrationError(InputError):
 class Calibration:
     camera: Camera  # its size is 0 x 0 where the file states none
     camera_from: Mapping[str, np.ndarray] = field(default_factory=dict)  # 4x4 by sensor: radar, lidar, radar_left, ...
-    fields: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by sensor, for files with no header
+    fields: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # column names by sensor, for bare arrays
     source: str = "the calibration"  # for messages
 
     def extrinsic(self, sensor: str) -> np.ndarray:
         if sensor not in self.camera_from:
             raise CalibrationError(
-                f"{self.source} has no camera_from_{sensor}. Add it: the 4x4 matrix that maps the {sensor}'s points, "
+                f"{self.source} has no camera_from_{sensor}. Add it: the 4x4 matrix that maps the sensor's points, "
                 "in metres, into the camera's optical frame."
             )
         return self.camera_from[sensor]
 
     def camera_for(self, image: np.ndarray) -> Camera:
         """The camera at this image's size, which may be a uniform rescale of the calibrated one."""
-        return self.camera
+        camera, (height, width) = self.camera, image.shape[:2]
+        if not (camera.width and camera.height):
+            if not 0.35 < camera.cx / width < 0.65:
+                raise CalibrationError(
+                    f"{self.source} states no image size, and its principal point suggests about "
+                    f"{2 * camera.cx:.0f} x {2 * camera.cy:.0f}, but the image is {width} x {height}. "
+                    "Add image_width and image_height: the size that was calibrated."
+                )
+            return replace(camera, width=width, height=height)
+        if (width, height) == (camera.width, camera.height):
+            return camera
+        if abs(width * camera.height - height * camera.width) > max(camera.width, camera.height):  # over a pixel
+            raise CalibrationError(
+                f"{self.source} is for {camera.width} x {camera.height} images, but the image is {width} x {height}, "
+                "which is not a uniform rescale. Give the uncropped image, or the calibration of this one."
+            )
+        return camera.resized(width, height)

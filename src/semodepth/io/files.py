@@ -1,5 +1,6 @@
 """Reading a user's file within a size limit, and naming it in every complaint."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +11,12 @@ MB = 2**20
 
 
 @contextmanager
-def about(source: object) -> Iterator[None]:
-    """Put the name of a file or topic before the message of any `InputError` from the block."""
+def about(source: object, kind: type[InputError] | None = None) -> Iterator[None]:
+    """Put a file's or topic's name before any `InputError` from the block, and make it a `kind`."""
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{source}: {error}") from None
+        raise (kind or type(error))(f"{source}: {error}") from None
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -31,3 +32,8 @@ def read_text(path: Path, limit: int) -> str:
     if "\0" in text:
         raise InputError("this is not UTF-8 text (it may be UTF-16 or binary). Save it as UTF-8.")
     return text
+
+
+def natural_order(name: str) -> tuple[str, str]:
+    """A sort key under which 9 comes before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name

@@ -1,0 +1,125 @@
+"""Point clouds as delimited text, the way scripts and spreadsheets save them."""
+
+import csv
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from semodepth.errors import InputError
+from semodepth.io.columns import Fields, locates_points, quantities
+
+MAX_ROWS = 500_000
+_MAX_COLUMNS = 256
+_MAX_TITLE_LINES = 100
+_DELIMITERS = "\t;,| "
+
+Row = tuple[int, list[str]]  # line number and cells
+
+
+def parse_table(text: str, names: tuple[str, ...] = ()) -> Fields:
+    """Columns by the header's names. With no header, they are `names`, by default x, y, z and no more."""
+    if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
+        raise InputError(f"there are over {MAX_ROWS:,} lines. Give one scan a file, or save it as PCD or NPY.")
+    lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(_DELIMITERS + '"')]
+    if not lines:
+        return {name: np.empty(0) for name in "xyz"}
+    start, delimiter, header = _layout([line for _, line in lines[:_MAX_TITLE_LINES]])
+    rows = [(number, _cells(line, delimiter)) for number, line in lines[start:] if not line.lstrip().startswith("#")]
+    rows = [(number, cells) for number, cells in rows if any(cells) and cells != header]
+    if header and rows and not any(character.isdigit() for cell in rows[0][1] for character in cell):
+        units = [cell.strip("[]()") for cell in rows[0][1]]
+        if len(units) == len(header) and not {"nan", "inf"} & {unit.lower() for unit in units}:
+            header, rows = [f"{name} ({unit})" for name, unit in zip(header, units, strict=True)], rows[1:]
+    width = len(_trimmed(header or rows[0][1]))
+    for number, cells in rows:
+        if len(cells) < width or any(cells[len(header) or width :]):
+            raise InputError(
+                f"line {number} has {len(_trimmed(cells))} values where {width} are expected: "
+                f"{delimiter.join(cells)[:60]!r}. Look for a cut-off line, a note, or an unquoted decimal comma."
+            )
+    if not header and names and len(names) != width:
+        raise InputError(f"there are {width} columns, but {len(names)} names for them: {', '.join(names)}.")
+    return _Table(_trimmed(header) or list(names or "xyz"), rows)
+
+
+class _Table(Mapping[str, np.ndarray]):
+    """A column becomes numbers only when asked for, since those that go unused may hold any text."""
+
+    def __init__(self, names: list[str], rows: list[Row]) -> None:
+        self._names, self._rows = names, rows
+        self._decimal_marks: dict[str, str] = {}  # where each was first met
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(self._names))
+
+    def __len__(self) -> int:
+        return len(set(self._names))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if self._names.count(name) > 1:
+            raise InputError(f"two columns are named {name!r}. Remove or rename one.")
+        index, values = self._names.index(name), []
+        for number, cells in self._rows:
+            cell = cells[index]
+            try:
+                values.append(_number(cell or "nan"))
+            except ValueError:
+                raise InputError(
+                    f"line {number}, column {name!r}: {cell[:40]!r} is not a number. "
+                    "Keep only plain numbers below the header, with no units or thousands separators."
+                ) from None
+            if (mark := "." if "." in cell else "," if "," in cell else "") and mark not in self._decimal_marks:
+                self._decimal_marks[mark] = f"{cell!r} on line {number}"
+        if len(self._decimal_marks) > 1:
+            raise InputError(
+                f"the decimal mark is unclear: there are both {' and '.join(self._decimal_marks.values())}. "
+                "Use one mark, and no thousands separators."
+            )
+        return np.array(values, np.float64)
+
+
+def _layout(lines: list[str]) -> tuple[int, str, list[str]]:
+    """The index of the first row of data, the delimiter, and the header if there is one."""
+    for index, line in enumerate(lines):
+        for delimiter in _DELIMITERS:
+            header = _cells(line.lstrip("#%/"), delimiter)
+            below = _cells(lines[index + 1], delimiter) if index + 1 < len(lines) else header
+            # A title may mention x and y too, but its words do not line up with the next row.
+            if locates_points(header) and (delimiter != " " or len(below) == len(header)):
+                later = (_cells(other, d) for other in lines[index + 1 :] for d in _DELIMITERS[:-1])
+                if not any(len(quantities(cells)) > len(quantities(header)) for cells in later):
+                    return index + 1, delimiter, header
+    for index, line in enumerate(lines):
+        for delimiter in _DELIMITERS:
+            if _is_numeric(cells := _trimmed(_cells(line, delimiter))):
+                above = _trimmed(_cells(lines[index - 1].lstrip("#%/"), delimiter)) if index else []
+                return index, delimiter, above if len(above) == len(cells) else []
+    raise InputError(
+        f"there is no header with x, y, z or range, azimuth, and no row of numbers. It starts {lines[0][:80]!r}."
+    )
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if len(line) > 32 * _MAX_COLUMNS or line.count(delimiter) > 8 * _MAX_COLUMNS:
+        raise InputError(f"a line is {len(line):,} characters long. Write one point a line.")
+    if '"' in line:
+        cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+    else:
+        cells = line.split(None if delimiter == " " else delimiter)
+    return [cell.strip() for cell in cells]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells that spreadsheets leave at the end of a row."""
+    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
+
+
+def _number(cell: str) -> float:
+    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    try:
+        return len([_number(cell) for cell in cells]) >= 3
+    except ValueError:
+        return False
