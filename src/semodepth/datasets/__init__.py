@@ -12,6 +12,7 @@ from semodepth.errors import InputError
 __all__ = ["Dataset", "Sample", "Selection", "has_split", "open_dataset"]
 
 _LAYOUTS = {  # module: class, from the most specific
+    "prepared": "Prepared",
     "nuscenes": "NuScenes",
     "rig": "RigFolder",
     "bag": "Bag",

@@ -75,10 +75,9 @@ class Index:
             )
         return Camera(int(row["width"]), int(row["height"]), fx, fy, cx, cy)
 
-    def boxes(self, samples: range) -> np.ndarray:
+    def boxes(self, scene: int) -> np.ndarray:
         """Fields sample, instance, size (width, length, height), translation and rotation, in the world."""
-        starts = self._boxes["starts"]
-        return self._boxes["boxes"][starts[samples.start] : starts[samples.stop]]
+        return self._boxes["boxes"][slice(*self._boxes["starts"][scene : scene + 2])]
 
     @cached_property
     def _boxes(self) -> CachedArrays:

@@ -118,8 +118,8 @@ def join_sensors(folder: Path) -> dict[str, np.ndarray]:
 
 
 def join_boxes(folder: Path) -> dict[str, np.ndarray]:
-    """The annotated boxes, sorted by sample, and where each sample's begin."""
-    sample_rows, _ = _samples(folder)
+    """The annotated boxes, sorted by sample, and where each scene's begin."""
+    sample_rows, samples = _samples(folder)
     instances: dict[str, int] = {}
     parts = []
     for rows in _blocks(folder, "sample_annotation", _Box):
@@ -130,7 +130,8 @@ def join_boxes(folder: Path) -> dict[str, np.ndarray]:
         parts.append(part)
     boxes = np.concatenate(parts)
     boxes = boxes.take(np.argsort(boxes["sample"], kind="stable"))
-    return {"boxes": boxes, "starts": np.searchsorted(boxes["sample"], np.arange(len(sample_rows) + 1))}
+    scenes = np.arange(len(read_scenes(folder)) + 1)
+    return {"boxes": boxes, "starts": np.searchsorted(samples["scene"][boxes["sample"]], scenes)}
 
 
 def _samples(folder: Path) -> tuple[dict[str, int], np.ndarray]:
