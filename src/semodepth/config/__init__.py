@@ -3,5 +3,6 @@
 from semodepth.config.light import LightConfig
 from semodepth.config.network import Modulation, NetworkConfig
 from semodepth.config.presets import PRESETS, preset
+from semodepth.config.stored import decode_config, encode_config
 
-__all__ = ["PRESETS", "LightConfig", "Modulation", "NetworkConfig", "preset"]
+__all__ = ["PRESETS", "LightConfig", "Modulation", "NetworkConfig", "decode_config", "encode_config", "preset"]

@@ -1,8 +1,6 @@
 """Image encoders from timm, built without random weights that would be thrown away."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from semodepth.errors import InputError
+from semodepth.nn.hub import fetch
 
 log = logging.getLogger(__name__)
 
@@ -23,12 +22,12 @@ def create_encoder(name: str, pretrained: bool, **options: Any) -> nn.Module:
     if not pretrained:
         return timm.create_model(name, **options)
     source = {"file": str(_pretrained_file(name))}
-    with uninitialised():
+    with Uninitialised():
         return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **options)
 
 
 def _pretrained_file(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     repository = getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
     if not repository:
@@ -38,30 +37,20 @@ def _pretrained_file(name: str) -> Path:
     if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
         return Path(cached)
     log.info("Downloading the image encoder %s, once.", repository)
-    try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
-    except Exception as error:  # the hub's errors, and its HTTP client's, share no base class
-        raise InputError(
-            f"The image encoder {repository} is not in the Hugging Face cache and could not be downloaded "
-            f"({type(error).__name__}). Go online once, or copy the cache from a machine that ran "
-            f"`hf download {repository} model.safetensors`."
-        ) from error
+    return fetch(repository, "model.safetensors")
 
 
-@contextmanager
-def uninitialised() -> Iterator[None]:
-    """Build modules whose weights are about to be loaded: random fills are skipped, in this thread only."""
-    with _SkipRandomFills():
-        yield
+class Uninitialised(TorchFunctionMode):
+    """A context for building modules whose weights are about to be loaded: slow random fills write zeros instead."""
 
-
-class _SkipRandomFills(TorchFunctionMode):
-    FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "trunc_normal_", "erfinv_"})
+    FILLS = frozenset({"uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "erfinv_"})
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in self.FILLS:
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **(kwargs or {}))
+        if getattr(func, "__name__", "") not in self.FILLS:
+            return func(*args, **(kwargs or {}))
+        tensor = args[0] if args else kwargs["tensor"]
+        tensor.detach().zero_()
+        return tensor
 
 
 class Normalise(nn.Module):

@@ -12,9 +12,9 @@ Layer = TypeVar("Layer", bound=nn.Module)
 class ConvNorm(nn.Module):
     """A convolution that keeps the size, then a norm."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int, norm: Norm) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: int, norm: Norm, bias: bool = False) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+        self.conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=bias)
         self.norm = norm(outputs)
 
     def forward(self, features: Tensor) -> Tensor:

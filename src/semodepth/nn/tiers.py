@@ -31,7 +31,7 @@ class WholeImageTier(nn.Module):
         self.embed_image = nn.Linear(channels, width)
         self.embed_radar = nn.Sequential(nn.Linear(radar_width, width), nn.ReLU())
         self.layers = nn.ModuleList(FourDirectionLayer(width, **options) for _ in range(layers))
-        self.output = ConvNorm(width, channels, 1, norm)
+        self.output = ConvNorm(width, channels, 1, norm, bias=True)
 
     def forward(self, features: Tensor, radar: RadarCells) -> Tensor:
         tokens, radar = self.embed_image(to_tokens(features)).relu_(), radar.map(self.embed_radar)
@@ -85,7 +85,7 @@ class WindowTier(nn.Module):
         corner = top * width + left.clamp(0, max(width - WINDOW - 1, 0))
         cells, used = corner.flatten()[:, None] + (down[:, None] * width + across).flatten(), used.flatten()
         if type(used) is Tensor and used.is_cpu and not torch.compiler.is_compiling():
-            # Reading a value costs nothing here, so padding is dropped. One window stays, so all weights get a gradient.
+            # Reading values costs nothing here, so padding goes. One window stays, so all weights get a gradient.
             keep = used > 0
             keep[0] = True
             cells, used = cells[keep], used[keep]

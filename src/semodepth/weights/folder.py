@@ -1,0 +1,108 @@
+"""A weights folder: `config.json`, `model.safetensors` and a model card."""
+
+import re
+from pathlib import Path
+from typing import cast
+
+import torch
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from semodepth.config import NetworkConfig, decode_config, encode_config
+from semodepth.errors import InputError
+from semodepth.io.atomic import atomic_path
+from semodepth.io.files import about, read_text
+from semodepth.nn import build_network
+from semodepth.nn.encoders import Uninitialised
+from semodepth.nn.hub import fetch
+from semodepth.weights.tensors import mismatches, read_tensors
+
+BUNDLED = Path(__file__).parents[1] / "bundled"
+CONFIG, TENSORS, CARD = "config.json", "model.safetensors", "README.md"
+_CONFIG_LIMIT = 1 << 20  # bytes
+
+
+def save_weights(folder: Path | str, network: nn.Module, card: str) -> None:
+    """Write a network with its model card, in Markdown. Earlier weights there are replaced; other files never are."""
+    folder = Path(folder)
+    check_free(folder)
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in stored_state(network).items()}
+    files = {TENSORS: save(tensors), CARD: card.encode(), CONFIG: encode_config(cast(NetworkConfig, network.config))}
+    if folder.exists():
+        for name, content in files.items():
+            with atomic_path(folder / name) as path:
+                path.write_bytes(content)
+        return
+    with atomic_path(folder) as partial:
+        partial.mkdir()
+        for name, content in files.items():
+            (partial / name).write_bytes(content)
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a place where saving would overwrite anything but weights."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, and weights are a folder. Choose another output.")
+    if taken := [name for name in (CONFIG, TENSORS, CARD) if (folder / name).exists()]:
+        try:
+            read_config(folder)
+        except InputError:
+            raise InputError(
+                f"{folder} has a {taken[0]} of its own, which would be lost. Choose a new folder."
+            ) from None
+
+
+def load_network(weights: Path | str | None = None) -> nn.Module:
+    """The network, on the CPU and in evaluation mode, from a folder, a Hugging Face id or the bundled weights."""
+    folder = locate(weights)
+    config = read_config(folder)
+    found = read_tensors(folder / TENSORS)
+    if config.light is None:
+        with Uninitialised():
+            network = build_network(config, pretrained=False)
+    else:
+        with torch.random.fork_rng(devices=[]):
+            network = build_network(config, pretrained=True)
+    if problems := mismatches(found, stored_state(network)):
+        raise InputError(f"{folder / TENSORS} does not fit {CONFIG} ({problems}). Restore both from one saved folder.")
+    network.load_state_dict(found, strict=False)  # lacks only the frozen encoder
+    return network.eval()
+
+
+def stored_state(network: nn.Module) -> dict[str, Tensor]:
+    """All of the state but the light network's frozen encoder, which comes from the hub."""
+    frozen = cast(NetworkConfig, network.config).light is not None
+    return {name: value for name, value in network.state_dict().items() if not (frozen and name.startswith("encoder."))}
+
+
+def read_config(folder: Path) -> NetworkConfig:
+    path = folder / CONFIG
+    if not path.is_file():
+        inside = sorted(found.parent for found in folder.glob(f"*/{TENSORS}"))
+        mend = f"Did you mean {inside[0]}?" if inside else "Give a folder that `train` or `convert` wrote."
+        raise InputError(f"{folder} holds no {CONFIG}, so it is not a weights folder. {mend}")
+    with about(path):
+        text = read_text(path, _CONFIG_LIMIT)
+    return decode_config(text, path)
+
+
+def locate(weights: Path | str | None) -> Path:
+    """The local folder of some weights. A name is a Hugging Face id only if nothing on disk could be meant."""
+    if weights is None:
+        return BUNDLED
+    path = Path(weights).expanduser()
+    if path.is_dir():
+        return path
+    if path.is_file():
+        if path.name in (CONFIG, TENSORS):
+            return path.parent
+        raise InputError(f"{path} is a file, and weights are a folder. Import the authors' with `semodepth convert`.")
+    if isinstance(weights, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", weights) and not path.parent.exists():
+        return _from_hub(weights)
+    raise InputError(f"There are no weights at {path}. Give a weights folder, an exported model or a Hugging Face id.")
+
+
+def _from_hub(repository: str) -> Path:
+    folder = fetch(repository, CONFIG).parent
+    read_config(folder)  # before a large download
+    return fetch(repository, TENSORS, revision=folder.name).parent  # the cache names each folder by its commit
