@@ -14,6 +14,9 @@ __all__ = ["Dataset", "Sample", "Selection", "has_split", "open_dataset"]
 _LAYOUTS = {  # module: class, from the most specific
     "prepared": "Prepared",
     "nuscenes": "NuScenes",
+    "zju": "Zju",
+    "manifests": "Manifests",
+    "view_of_delft": "ViewOfDelft",
     "rig": "RigFolder",
     "bag": "Bag",
 }

@@ -8,7 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from semodepth.config.radar import RadarOptions
+from semodepth.errors import InputError
 from semodepth.frame import Frame
+
+
+class DamagedFrame(InputError):
+    """One frame of a recording is unreadable; the others are sound."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,14 @@ class Selection:
     scenes: tuple[str, ...] = ()
     cameras: tuple[str, ...] = ()  # or ("all",)
     radar: RadarOptions = field(default_factory=RadarOptions)
+    calib: Path | None = None  # for a rig folder or bag, in place of its own
+    topics: tuple[str, ...] = ()  # of a bag, where it has several
+
+    def refuse(self, path: Path, *options: str) -> None:
+        """Stop at any of these fields that is set, since the layout at `path` would ignore it."""
+        for option in options:
+            if getattr(self, option) not in (None, (), ("all",)):
+                raise InputError(f"--{option} means nothing for the data at {path}. Leave it out.")
 
 
 @dataclass(frozen=True)

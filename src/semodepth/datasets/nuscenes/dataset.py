@@ -29,6 +29,7 @@ class NuScenes(Dataset):
     """The key frames whose images are on disk, in order of scene, camera and time."""
 
     def __init__(self, path: Path, selection: Selection) -> None:
+        selection.refuse(path, "calib", "topics")
         folder, scenes = _choose_scenes(path, selection)
         self.index = index = Index(folder)
         self._radar = selection.radar
