@@ -60,7 +60,7 @@ def vehicle(world: World, along: float, across: float, yaw: float, speed: float,
         world.add(M.SIGN, (end * length / 2, 0, lamp_height - 0.2), (0.02, 0.5, 0.11), WHITE)
         colour = headlamp if end > 0 else scaled((1, 0.035, 0.02), lit)
         for side in (-1, 1):
-            world.add(M.TYRE, (end * length * 0.3, side * (width / 2 - 0.12), 0), (tyre, 0.24, tyre), BLACK, WHEEL)
+            world.add(M.TYRE, (end * length * 0.3, side * (width / 2 - 0.11), 0), (tyre, 0.24, tyre), BLACK, WHEEL)
             world.add(
                 M.LAMP, (end * (length / 2 - 0.095), side * (width * 0.45 - lamp[1] / 2), lamp_height), lamp, colour
             )

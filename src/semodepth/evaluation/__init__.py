@@ -1,0 +1,5 @@
+"""Scoring depth against LiDAR."""
+
+from semodepth.evaluation.scores import Scores
+
+__all__ = ["Scores"]
