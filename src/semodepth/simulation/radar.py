@@ -1,14 +1,17 @@
 """Radar returns made up from any known depth, and the ways in which radar goes wrong. NumPy only, about 1 ms a call."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from semodepth.errors import InputError
 from semodepth.geometry import Camera, Returns
 from semodepth.geometry.points import NEAREST_DEPTH_M
 
 _SURFACE_POINTS = 6000
 _GHOST_DEPTHS_M = (2.0, 100.0)
+_CORRUPTION_LIMITS = {"drop": (0, 1), "ghosts": (0, 100), "range_bias": (-0.9, 9), "yaw_deg": (-180, 180)}
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,26 @@ class Corruption:
     ghosts: float = 0  # false returns added for each true one
     range_bias: float = 0  # share added to every range; 0.05 reads 5% too far
     yaw_deg: float = 0  # the radar is turned this far to the right of its calibration
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _CORRUPTION_LIMITS.items():
+            if not least <= getattr(self, name) <= most:
+                raise InputError(f"A radar corruption's {name} is from {least} to {most}, not {getattr(self, name)}.")
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From text such as "drop=0.5,ghosts=2"."""
+        try:
+            pairs = [setting.split("=") for setting in text.split(",")]
+            settings = {name.strip().replace("-", "_"): float(value) for name, value in pairs}
+        except ValueError:
+            settings = {}
+        if not settings or settings.keys() - _CORRUPTION_LIMITS.keys():
+            raise InputError(
+                f"{text!r} is not a radar corruption. Give NAME=NUMBER, such as drop=0.5,ghosts=2, "
+                f"with names from: {', '.join(_CORRUPTION_LIMITS)}."
+            )
+        return cls(**settings)
 
 
 def corrupt(returns: Returns, camera: Camera, corruption: Corruption, rng: np.random.Generator) -> Returns:
