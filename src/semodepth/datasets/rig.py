@@ -22,8 +22,7 @@ from semodepth.io.images import IMAGE_SUFFIXES, read_image
 class RigFolder(Dataset):
     def __init__(self, path: Path, selection: Selection = Selection()) -> None:  # noqa: B008
         self.path = Path(path)
-        if selection.scenes:
-            raise InputError(f"{path}: a rig folder has no scenes. List the stems in NAME.txt and pass --split NAME.")
+        selection.refuse(path, "scenes", "topics")
         self._camera_name = "".join(selection.cameras[:1])
         self._images = _Files(self.path / "image", IMAGE_SUFFIXES)
         self._depths = _Files(self.path / "depth", DEPTH_SUFFIXES)
@@ -37,14 +36,13 @@ class RigFolder(Dataset):
                     f"{files.folder}: no file matches an image. The scan for image/{self._stems[0]} "
                     f"has the same stem, and ends in one of {', '.join(CLOUD_SUFFIXES)}."
                 )
-        given = getattr(selection, "calib", None)
-        self._own_calibrations = _Files(self.path / "calib", () if given else CALIBRATION_SUFFIXES)
-        common = given or _Files(self.path, CALIBRATION_SUFFIXES).get("calib")
+        self._own_calibrations = _Files(self.path / "calib", () if selection.calib else CALIBRATION_SUFFIXES)
+        common = selection.calib or _Files(self.path, CALIBRATION_SUFFIXES).get("calib")
         self._calibration = read_calibration(common, self._camera_name) if common else None
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return (path / "image").is_dir() and not (path / "gt").is_dir()  # ZJU's data folder has both
+        return (path / "image").is_dir()
 
     @staticmethod
     def has_split(path: Path, name: str) -> bool:

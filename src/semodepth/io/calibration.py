@@ -41,7 +41,10 @@ def read_document(path: Path | str, camera_name: str = "") -> Document:
         blocks = {name: document.section(name) for name in document.entries if re.fullmatch(r"cam\d+", name)}
         if not blocks:
             return document
-        named = [b for name, b in blocks.items() if camera_name and camera_name.lower() in (name, b.text("rostopic"))]
+        wanted = camera_name.lower().removesuffix("/compressed")
+        named = [block for name, block in blocks.items() if wanted and wanted in (name, block.text("rostopic"))]
+        if wanted and not (named or wanted.startswith("/")):
+            raise InputError(f"there is no camera {camera_name}. Choose one of {', '.join(blocks)}.")
         chosen = named or [block for block in blocks.values() if extrinsics_of(block)] or list(blocks.values())
         if len(chosen) > 1:
             raise InputError(f"there are several cameras: {', '.join(blocks)}. Choose one with --cameras.")
@@ -62,18 +65,22 @@ def calibration_of(document: Document, source: str) -> Calibration:
         return Calibration(camera, extrinsics, _column_names(document), source)
 
 
-def intrinsics_of(document: Document) -> tuple[Camera, np.ndarray]:
-    """The image's camera, and the 4x4 into its frame from the frame that extrinsics end in: they differ if rectified."""
+def intrinsics_of(document: Document, *, rectified: bool = False) -> tuple[Camera, np.ndarray]:
+    """The image's camera, and the 4x4 into its frame from the one that extrinsics end in, which rectifying turns.
+
+    `rectified` says that the image seems to be so, where the document does not say.
+    """
     size = document.numbers("resolution", "image_size", "S_rect_02", counts=(2,))
     width, height = (_whole(document, f"image_{side}", side) for side in ("width", "height"))
     if size is not None:
         width, height = int(size[0]), int(size[1])
     matrix = _camera_matrix(document)
     image_from_camera = np.eye(4)
-    if matrix is not None and document.text("rectified") not in ("true", "yes", "1"):
+    projection = document.numbers("projection_matrix", "P", *_KITTI_PROJECTION, counts=(12,))
+    rectified = rectified and projection is not None and projection.any() and not document.find("rectified")
+    if matrix is not None and not (rectified or document.text("rectified") in ("true", "yes", "1")):
         camera = Camera.from_matrix(matrix, width, height, *_lens(document))
     else:
-        projection = document.numbers("projection_matrix", "P", *_KITTI_PROJECTION, counts=(12,))
         if projection is None:
             raise InputError(
                 "there is no camera_matrix (ROS, OpenCV), cam0 (Kalibr) or P2 (KITTI), "

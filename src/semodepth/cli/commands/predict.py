@@ -1,0 +1,57 @@
+"""`semodepth predict`."""
+
+import json
+import sys
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from semodepth.cli import options, source
+
+
+def run(
+    data: source.Source,
+    out: Annotated[
+        Path,
+        typer.Option(
+            "--out", "-o", help="For an image, a .npy, .png or .ply file. For data, a folder, or a .mp4, .mcap or .rrd."
+        ),
+    ],
+    radar: source.Radar = None,
+    calib: options.Calib = None,
+    projected: source.Projected = False,
+    formats: Annotated[
+        str, typer.Option("--format", help="Any of npy, png, ply, mp4, mcap and rrd, separated by commas.")
+    ] = "",
+    preview: Annotated[bool, typer.Option(help="Save a colour preview beside each result.")] = True,
+    confidence: Annotated[bool, typer.Option("--confidence", help="Save each pixel's confidence too.")] = False,
+    weights: options.Weights = None,
+    device: options.Device = None,
+    precision: options.Precision = "auto",
+    split: options.Split = None,
+    scenes: options.Scenes = None,
+    cameras: options.Cameras = None,
+    topics: options.Topics = None,
+    as_json: options.Json = False,
+) -> None:
+    """Predict depth for one image, or for every frame of a data set, rig folder or bag."""
+    from semodepth.frame import Frame
+    from semodepth.inference import load
+    from semodepth.pipeline import Outputs, predict_data, predict_frame
+
+    selection = options.selection(split, scenes, cameras, calib, topics)
+    load_model, kinds = partial(load, weights, device, precision), formats.replace(",", " ").split()
+    if source.is_image(data, radar, projected):
+        outputs = Outputs.for_image(out, kinds, (data, radar, calib), preview=preview, confidence=confidence)
+        frame = Frame.from_files(data, radar, source.calibration(selection), projected=projected)
+        summary = predict_frame(frame, load_model, outputs)
+    else:
+        outputs = Outputs.for_data(out, kinds, data, preview=preview, confidence=confidence)
+        summary = predict_data(data, selection, load_model, outputs, source.track)
+    print(f"{summary}\nWrote {out}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({**asdict(summary), "out": str(out)}))
+    raise typer.Exit(bool(summary.refused))
