@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from semodepth.config import NetworkConfig
+from semodepth.inference.fused import fuse
 from semodepth.inference.hardware import DTYPES, choose_device, choose_precision
 from semodepth.inputs import Inputs
 from semodepth.ops import scan_backend
@@ -19,7 +20,7 @@ class TorchRunner:
         self._device = choose_device(device)
         self.config, self.device = cast(NetworkConfig, network.config), str(self._device)
         self.precision, self.scan_backend = choose_precision(precision, self._device), scan_backend(self._device)
-        self.network = network.eval().requires_grad_(False).to(self._device)
+        self.network = fuse(network, self._device, DTYPES[self.precision])
 
     @torch.inference_mode()
     def __call__(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:

@@ -72,6 +72,14 @@ class RadarCells:
         """Add this map less its background to contiguous (B, H x W, C) tokens, in place."""
         return self._add_(tokens, self._differences(self.table))
 
+    def rows(self) -> Tensor:
+        """(B, H x W) the row of `table` that each cell holds."""
+        batch, count, _ = self.table.shape
+        rows = torch.arange(count, device=self.table.device).repeat(batch, 1)
+        if self.cells is None:
+            return rows
+        return rows.new_zeros(batch, self.size[0] * self.size[1]).scatter_add_(1, self.cells, rows[:, 1:] * self.listed)
+
     def flat_cells(self) -> Tensor:
         """(B x K,) positions of the listed cells among the B x H x W cells of the batch."""
         assert self.cells is not None

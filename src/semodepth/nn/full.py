@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from semodepth.config import NetworkConfig
 from semodepth.errors import InputError
@@ -11,6 +10,7 @@ from semodepth.nn.cells import Size
 from semodepth.nn.encoders import Normalise, create_encoder
 from semodepth.nn.film import FilmBlock
 from semodepth.nn.graph import RadarGraph
+from semodepth.nn.layers import joined, upsample
 from semodepth.nn.output import DepthOutput, decode_depth
 from semodepth.nn.pooling import pool_returns, window_centres
 from semodepth.nn.tiers import WholeImageTier, WindowTier
@@ -30,7 +30,7 @@ class FullNetwork(nn.Module):
         self.graph = RadarGraph(3, config.radar_width, config.graph_layers)
         widths = config.decoder_widths
         self.levels = nn.ModuleList(
-            Level(config, stride, coarser + skip, outputs)
+            Level(config, stride, coarser, skip, outputs)
             for stride, coarser, skip, outputs in zip(
                 STRIDES, (0, *widths[:-1]), stages.channels()[::-1], widths, strict=True
             )
@@ -53,10 +53,10 @@ class FullNetwork(nn.Module):
 class Level(nn.Module):
     """One level of the pyramid: join the coarser level to the encoder's features, scan them, then FiLM."""
 
-    def __init__(self, config: NetworkConfig, stride: int, inputs: int, outputs: int) -> None:
+    def __init__(self, config: NetworkConfig, stride: int, coarser: int, skip: int, outputs: int) -> None:
         super().__init__()
         self.resize_quirk = config.resize_quirk
-        radar_width = config.radar_width
+        inputs, radar_width = coarser + skip, config.radar_width
         self.embed_radar = nn.Sequential(nn.Linear(radar_width, radar_width), nn.ReLU())
         options = {"states": config.states, "modulation": config.modulation, "blend": config.blend}
         self.scan: WholeImageTier | WindowTier | None = None
@@ -64,17 +64,15 @@ class Level(nn.Module):
             self.scan = WholeImageTier(inputs, radar_width, config.scan_width, config.scan_layers, **options)
         elif config.scan_tiers and stride == 8:
             self.scan = WindowTier(inputs, radar_width, config.window_width, 1, config.window_quirk, **options)
-        self.film = FilmBlock(inputs, outputs, radar_width)
+        self.film = FilmBlock(inputs, outputs, radar_width, coarser=0 if self.scan else coarser)
 
     def forward(self, coarser: Tensor | None, skip: Tensor, radar: Tensor, returns: Tensor, image: Size) -> Tensor:
         size = skip.shape[2], skip.shape[3]
         cells = pool_returns(radar, returns, image, size, self.resize_quirk).map(self.embed_radar)
-        features = skip if coarser is None else torch.cat([upsample(coarser, size), skip], 1)
-        if isinstance(self.scan, WindowTier):
-            features = self.scan(features, cells, window_centres(returns, image, size))
-        elif self.scan is not None:
-            features = self.scan(features, cells)
-        return self.film(features, cells)
+        if self.scan is None:
+            return self.film(skip, cells, coarser)
+        centres = [window_centres(returns, image, size)] if isinstance(self.scan, WindowTier) else []
+        return self.film(self.scan(joined(coarser, skip), cells, *centres), cells)
 
 
 class Head(nn.Module):
@@ -87,8 +85,3 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor, size: Size) -> Tensor:
         return self.output(self.conv(upsample(features, size)).relu_())[:, 0]
-
-
-def upsample(features: Tensor, size: Size) -> Tensor:
-    with torch.autocast("cuda", enabled=False):  # which would double the largest tensors, to float32
-        return F.interpolate(features, size, mode="bilinear")

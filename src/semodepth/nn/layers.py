@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+from semodepth.nn.cells import Size
 
 Norm = Callable[[int], nn.Module]  # from the number of channels
 Layer = TypeVar("Layer", bound=nn.Module)
@@ -19,6 +23,18 @@ class ConvNorm(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.norm(self.conv(features))
+
+
+def upsample(features: Tensor, size: Size) -> Tensor:
+    with torch.autocast("cuda", enabled=False):  # which would double the largest tensors, to float32
+        return F.interpolate(features, size, mode="bilinear")
+
+
+def joined(coarser: Tensor | None, features: Tensor) -> Tensor:
+    """[up(coarser), features] along the channels."""
+    if coarser is None:
+        return features
+    return torch.cat([upsample(coarser, (features.shape[2], features.shape[3])), features], 1)
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

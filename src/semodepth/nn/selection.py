@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,6 +16,13 @@ from semodepth.nn.layers import zeroed
 from semodepth.ops import causal_conv_silu, gated_scan
 
 DIRECTIONS = ("lr", "rl", "tb", "bt")
+
+Projection = Callable[[Tensor], Tensor]
+MakeProjection = Callable[[Tensor, Tensor | None], Projection]  # from a weight and a bias
+
+
+def _linear(weight: Tensor, bias: Tensor | None) -> Projection:
+    return partial(F.linear, weight=weight, bias=bias)
 
 
 class RadarModulatedMamba(nn.Module):
@@ -71,7 +79,7 @@ class RadarModulatedMamba(nn.Module):
 class Stacked(NamedTuple):
     """The weights of G blocks side by side, to share each matrix product and one scan. I is the inner width."""
 
-    in_proj: Tensor  # (G x 2I, width)
+    in_proj: Projection  # width to G x 2I
     conv: Tensor  # (G, I, 4)
     conv_bias: Tensor  # (G, I)
     x_proj: Tensor  # (G, I, rank + 2 states)
@@ -85,13 +93,13 @@ class Stacked(NamedTuple):
     readout: Tensor | None  # (G x states, radar_width)
 
     @classmethod
-    def of(cls, blocks: Sequence[RadarModulatedMamba]) -> "Stacked":
+    def of(cls, blocks: Sequence[RadarModulatedMamba], project: MakeProjection = _linear) -> "Stacked":
         def each(name: str, join: Callable[[list[Tensor]], Tensor] = torch.stack) -> Tensor:
             return join([block.get_parameter(name) for block in blocks])
 
         horizon, readout = blocks[0].horizon is not None, blocks[0].readout is not None
         return cls(
-            in_proj=each("in_proj.weight", torch.cat),
+            in_proj=project(each("in_proj.weight", torch.cat), None),
             conv=each("conv1d.weight")[:, :, 0],
             conv_bias=each("conv1d.bias"),
             x_proj=each("x_proj.weight").mT,
@@ -114,7 +122,7 @@ def select(weights: Stacked, tokens: Tensor, radar: RadarCells | None, map_width
     def by_token(by_group: Tensor) -> Tensor:
         return by_group.reshape(groups, batch, length, -1).permute(1, 2, 0, 3)
 
-    x, gate = F.linear(tokens, weights.in_proj).unflatten(2, (groups, -1)).chunk(2, 3)
+    x, gate = weights.in_proj(tokens).unflatten(2, (groups, -1)).chunk(2, 3)
     x = causal_conv_silu(x, weights.conv, weights.conv_bias, map_width)
     selection = torch.bmm(x.flatten(0, 1).transpose(0, 1), weights.x_proj)
     low_rank, write, read = selection.split([weights.dt_proj.shape[1], states, states], 2)
@@ -167,23 +175,24 @@ class FourDirectionLayer(nn.Module):
             RadarModulatedMamba(width, radar_width, states, expansion, modulation) for _ in DIRECTIONS
         )
         self.merge = nn.Linear(len(DIRECTIONS) * width, width)
+        self.joined: tuple[Stacked, Projection] | None = None  # set once, where the weights no longer change
 
-    def joined_weights(self) -> tuple[Stacked, Tensor]:
-        """The blocks' weights, and their output projections followed by the merge as one (width, G x I) matrix."""
+    def join(self, project: MakeProjection = _linear) -> tuple[Stacked, Projection]:
+        """The blocks' weights, and their output projections followed by the merge as one matrix product."""
         blocks = [block for block in self.blocks if isinstance(block, RadarModulatedMamba)]
         merges = self.merge.weight.chunk(len(blocks), 1)
         merged = [merge @ block.out_proj.weight for merge, block in zip(merges, blocks, strict=True)]
-        return Stacked.of(blocks), torch.cat(merged, 1)
+        return Stacked.of(blocks, project), project(torch.cat(merged, 1), self.merge.bias)
 
     def forward(self, tokens: Tensor, radar: RadarCells) -> Tensor:
         """(B, H x W, width) row-major tokens of a map of `radar.size`, to the same."""
-        weights, merge = self.joined_weights()
+        weights, merge = self.joined or self.join()
         normalised = self.norm(tokens)
         if self.radar_norm is not None:
             radar = radar.map(self.radar_norm)
         if self.blend is not None:
             normalised = self.blend(normalised, radar.dense())
-        return tokens + F.linear(select(weights, normalised, radar, radar.size[1]), merge, self.merge.bias)
+        return tokens + merge(select(weights, normalised, radar, radar.size[1]))
 
 
 class _Blend(nn.Module):
