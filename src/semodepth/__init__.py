@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from semodepth.errors import InputError
     from semodepth.frame import Frame
-    from semodepth.geometry import Camera, Returns
+    from semodepth.geometry import Calibration, Camera, Returns
     from semodepth.inference import Prediction, load
 
-__all__ = ["Camera", "Frame", "InputError", "Prediction", "Returns", "load"]
+__all__ = ["Calibration", "Camera", "Frame", "InputError", "Prediction", "Returns", "load"]
 
 # Resolved on first use, so that `semodepth --help` imports nothing heavy.
 _HOMES = {
+    "Calibration": "geometry",
     "Camera": "geometry",
     "Frame": "frame",
     "InputError": "errors",

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -19,17 +20,25 @@ Precision = Annotated[
 Split = Annotated[str | None, typer.Option(help="train, val, test, all, or a split of the data set's own.")]
 Scenes = Annotated[list[str] | None, typer.Option(help="Scene names, separated by commas.")]
 Cameras = Annotated[list[str] | None, typer.Option(help="Camera names, separated by commas, or all.")]
+Calib = Annotated[Path | None, typer.Option(help="A calibration file: ROS, Kalibr, OpenCV or KITTI.")]
+Topics = Annotated[list[str] | None, typer.Option(help="A bag's topics, separated by commas, where it has several.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 Size = Annotated[str, typer.Option(metavar="HxW", help="Image height and width in pixels.")]
 
 
-def selection(split: str | None, scenes: list[str] | None, cameras: list[str] | None) -> "Selection":
+def selection(
+    split: str | None,
+    scenes: list[str] | None,
+    cameras: list[str] | None,
+    calib: Path | None = None,
+    topics: list[str] | None = None,
+) -> "Selection":
     from semodepth.datasets.base import Selection
 
     def names(given: list[str] | None) -> tuple[str, ...]:
         return tuple(name for text in given or [] for name in text.replace(",", " ").split())
 
-    return Selection(split, names(scenes), names(cameras))
+    return Selection(split, names(scenes), names(cameras), calib=calib, topics=names(topics))
 
 
 def height_and_width(size: str) -> tuple[int, int]:

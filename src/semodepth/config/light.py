@@ -5,7 +5,6 @@ import msgspec
 
 class LightConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     encoder: str = "vit_small_patch14_dinov2.lvd142m"  # a timm vision transformer; frozen, and not stored
-    pretrained_encoder: bool = True  # False gives seeded random weights, for tests that must not download
     encoder_blocks: tuple[int, ...] = (4, 8, 11)  # whose outputs the decoder reads
     tokens: int = 1050  # every image is resampled to about this many patches
     width: int = 96  # channels on the patch grid; finer levels have a half and a quarter

@@ -1,0 +1,182 @@
+"""From patch features to depth: an image-only estimate, three levels that radar corrects, then sharp edges."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from semodepth.config import NetworkConfig
+from semodepth.nn.cells import RadarCells, Size, to_map, to_tokens
+from semodepth.nn.film import FilmConv
+from semodepth.nn.layers import mlp, zeroed
+from semodepth.nn.light.evidence import KINDS, Points, RadarEvidence
+from semodepth.nn.pooling import window_centres
+from semodepth.nn.tiers import WINDOW, WholeImageTier, WindowTier
+
+GUIDE_PER_PATCH = 8  # pixels of the guide image, and of the output, along a patch
+RADAR_WIDTH = 32
+TYPICAL_LOG_DEPTH = 3.0  # 20 m
+TYPICAL_FOCAL_PATCHES = 36.0
+
+
+class Decoded(NamedTuple):
+    """Float32 (B, 1, H, W) maps, each at its own resolution."""
+
+    estimates: list[Tensor]  # log metres: from the image alone, after each level, and the final one
+    sky_logit: Tensor
+    log_error: Tensor  # log of the expected error of the final log depth
+
+
+class LightDecoder(nn.Module):
+    def __init__(self, config: NetworkConfig, encoder_width: int, patch: int) -> None:
+        super().__init__()
+        assert config.light is not None
+        width, fine, finest = config.light.width, config.light.width // 2, config.light.width // 4
+        self.embed = nn.Linear(encoder_width, width)
+        self.embed_rays = mlp(5, 32, 2 * width)
+        self.embed_scene = zeroed(nn.Linear(width, width))
+        self.trunk = nn.Sequential(_Residual(width), _Residual(width))
+        self.first_estimate = zeroed(nn.Conv2d(width, 4, 1))
+
+        def level(
+            channels: int, stride: int, step: float, reach: int, scan: WholeImageTier | WindowTier | None
+        ) -> _Level:
+            evidence = RadarEvidence(channels, step, reach, stride >= patch, stride if config.resize_quirk else None)
+            return _Level(channels, evidence, scan if config.scan_tiers else None)
+
+        options = {"states": config.light.states, "modulation": config.modulation, "blend": config.blend}
+        scan_width = config.light.scan_width
+        whole = WholeImageTier(width, RADAR_WIDTH, scan_width, layers=1, norm=nn.Identity, **options)
+        windows = WindowTier(width, RADAR_WIDTH, scan_width, WINDOW, config.window_quirk, expansion=1, **options)
+        self.coarse = level(width, 2 * patch, 0.11, 7, whole)
+        self.middle = level(width, patch, 0.08, 6, windows)
+        self.fine = level(fine, patch // 2, 0.07, 3, None)
+
+        self.guide_finest = nn.Sequential(nn.Conv2d(3, finest, 4, 2, 1), nn.ReLU())
+        self.guide_fine = nn.Sequential(nn.Conv2d(finest, fine, 2, 2), nn.ReLU())
+        self.to_fine = nn.Conv2d(width, 4 * fine, 1)
+        self.to_finest = nn.Conv2d(fine, finest, 1)
+        self.embed_relief = nn.Conv2d(9, finest, 1)
+        self.finest = nn.Sequential(nn.ReLU(), nn.Conv2d(finest, finest, 3, padding=1), nn.ReLU())
+        self.mix = zeroed(nn.Conv2d(finest, 4 * 9, 1))
+        self.sky = nn.Conv2d(finest, 4, 1)
+        self.error = nn.Conv2d(finest, 1, 1)
+
+    def forward(
+        self,
+        patches: Tensor,
+        guide: Tensor,
+        returns: Tensor,
+        rays: Tensor,
+        image_size: Size,
+        disturbance: Tensor | None = None,
+    ) -> Decoded:
+        """Decode (B, h, w, C) patch features and a normalised (B, 3, 8h, 8w) guide image.
+
+        Training adds a (B, 1, h, w) `disturbance` to the first estimate. The levels cannot see it, so only radar can
+        undo it: to them, the world has another scale than it seems to have.
+        """
+        grid = (patches.shape[1], patches.shape[2])
+        geometry, log_focal = _geometry(rays, grid)
+        gain, shift = self.embed_rays(geometry).chunk(2, -1)
+        tokens = torch.addcmul(shift, self.embed(patches), 1 + gain)
+        features = self.trunk((tokens + self.embed_scene(tokens.mean((1, 2), keepdim=True))).permute(0, 3, 1, 2))
+        first = F.pixel_shuffle(self.first_estimate(features).float(), 2) + TYPICAL_LOG_DEPTH + log_focal
+        estimates = [first]
+        estimate = first.detach() if disturbance is None else first.detach() + _resized(disturbance, first)
+
+        points = Points.of(returns, rays, image_size)
+        pooled = F.avg_pool2d(features, 2, ceil_mode=True)
+        coarse, estimate = self.coarse(pooled, estimate, points, returns, image_size)
+        estimates.append(estimate)
+        features = features + _resized(coarse - pooled, features)
+        features, estimate = self.middle(features, estimate, points, returns, image_size)
+        estimates.append(estimate)
+        guide = self.guide_finest(guide)
+        features = F.pixel_shuffle(self.to_fine(features), 2) + self.guide_fine(guide)
+        features, estimate = self.fine(features, estimate, points, returns, image_size)
+
+        # Each output pixel is a weighted mean of the nine nearest cells, so that edges follow the image.
+        neighbours = _neighbours(estimate)
+        relief = (2 * (neighbours - estimate).detach()).tanh()
+        hidden = self.finest(_resized(self.to_finest(features) + self.embed_relief(relief), guide) + guide)
+        final = _mixed(neighbours, self.mix(hidden))
+        return Decoded(
+            [*estimates, estimate, final], F.pixel_shuffle(self.sky(hidden).float(), 2), self.error(hidden).float() - 2
+        )
+
+
+class _Level(nn.Module):
+    """Radar's votes steer a scan and a FiLM convolution, whose features then decide which votes move the estimate."""
+
+    def __init__(self, channels: int, evidence: RadarEvidence, scan: WholeImageTier | WindowTier | None) -> None:
+        super().__init__()
+        offsets = 2 * evidence.reach + 1
+        self.evidence, self.scan = evidence, scan
+        self.embed_votes = nn.Sequential(nn.Linear(KINDS * offsets, RADAR_WIDTH), nn.ReLU())
+        self.film = FilmConv(channels, channels, RADAR_WIDTH, norm=nn.Identity)
+        self.decide = zeroed(nn.Linear(channels, KINDS + 3))
+
+    def forward(
+        self, features: Tensor, estimate: Tensor, points: Points, returns: Tensor, image_size: Size
+    ) -> tuple[Tensor, Tensor]:
+        size = (features.shape[2], features.shape[3])
+        votes, offsets = self.evidence(features, estimate.detach(), points)
+        radar = RadarCells(self.embed_votes(votes.flatten(2)), size)
+        if isinstance(self.scan, WindowTier):
+            features = self.scan(features, radar, window_centres(returns, image_size, size))
+        elif self.scan is not None:
+            features = self.scan(features, radar)
+        features = features + self.film(features, radar)
+        weights, lean, stiffness, shift = self.decide(to_tokens(features)).float().split([KINDS, 1, 1, 1], -1)
+        unit = offsets / offsets[-1]
+        logits = (votes * (2 * weights[..., None] + 0.3)).sum(2) + 2 * lean * unit - 3 * stiffness.exp() * unit.square()
+        change = (logits.softmax(-1) * offsets).sum(-1, keepdim=True) + 0.2 * shift
+        return features, estimate + _resized(to_map(change, size), estimate)
+
+
+class _Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(channels)
+        self.spread = nn.Conv2d(channels, channels, 3, padding=1)
+        self.output = zeroed(nn.Conv2d(channels, channels, 1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        normalised = self.norm(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return features + self.output(F.gelu(self.spread(normalised)))
+
+
+def _geometry(rays: Tensor, grid: Size) -> tuple[Tensor, Tensor]:
+    """(B, h, w, 5) ray features, and the (B, 1, 1, 1) log of the focal length over a typical one."""
+    row, column = rays.shape[2] // 2, rays.shape[3] // 2
+    slope = (rays[:, 0, row, column + 1] - rays[:, 0, row, column - 1]) * column
+    log_focal = (grid[1] / TYPICAL_FOCAL_PATCHES / slope).log()[:, None, None, None]
+    across, down = F.interpolate(rays, grid, mode="bilinear", align_corners=True).clamp(-2, 2).unbind(1)
+    ground = (down.clamp(min=0) + 0.02).log() + 2.5  # on flat ground, log depth is a constant less this
+    return torch.stack(
+        [across.abs(), 3 * down, ground, (10 * down).tanh(), 2 * log_focal[:, 0].expand_as(down)], -1
+    ), log_focal
+
+
+def _resized(values: Tensor, like: Tensor) -> Tensor:
+    return values if values.shape[2:] == like.shape[2:] else F.interpolate(values, like.shape[2:], mode="bilinear")
+
+
+def _neighbours(estimate: Tensor) -> Tensor:
+    """(B, 1, H, W) to each cell's (B, 9, H, W) neighbourhood."""
+    height, width = estimate.shape[2:]
+    padded = F.pad(estimate, (1, 1, 1, 1), mode="replicate")
+    return torch.cat([padded[..., y : y + height, x : x + width] for y in range(3) for x in range(3)], 1)
+
+
+def _mixed(neighbours: Tensor, logits: Tensor) -> Tensor:
+    """(B, 1, 4H, 4W) means of (B, 9, H, W) neighbourhoods, by (B, 36, 2H, 2W) changes to a Gaussian's log weights."""
+    batch, _, height, width = neighbours.shape
+    distance = (torch.arange(4, device=logits.device) - 1.5) / 4 - torch.arange(-1, 2, device=logits.device)[:, None]
+    gaussian = -2.5 * (distance.square()[:, None, :, None] + distance.square()[None, :, None, :])  # (3, 3, 4, 4)
+    logits = logits.view(batch, 9, 2, 2, height, 2, width, 2).permute(0, 1, 5, 2, 7, 3, 4, 6)
+    logits = logits.reshape(batch, 9, 16, height, width).float()
+    weights = torch.add(gaussian.view(9, 16, 1, 1), logits, alpha=3).softmax(1)
+    return F.pixel_shuffle((weights * neighbours[:, :, None]).sum(1), 4)

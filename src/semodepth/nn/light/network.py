@@ -1,0 +1,59 @@
+"""The light network from image to metres."""
+
+import math
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from semodepth.config import NetworkConfig
+from semodepth.nn.cells import Size
+from semodepth.nn.encoders import Normalise
+from semodepth.nn.light.decoder import GUIDE_PER_PATCH, LightDecoder
+from semodepth.nn.light.encoder import PatchEncoder
+from semodepth.nn.output import DepthOutput
+
+SKY_LOGIT = 1.0  # beyond it a pixel is sky: a wrong sky hides an obstacle, so it takes more than an even chance
+HALF_CONFIDENCE_M = 2.0  # the expected error at which confidence is one half
+
+
+class LightNetwork(nn.Module):
+    """Sky comes out at exactly `max_depth`, with confidence 0."""
+
+    def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
+        super().__init__()
+        assert config.light is not None
+        self.config, self.tokens = config, config.light.tokens
+        self.normalise = Normalise()
+        self.encoder = PatchEncoder(config.light, pretrained)
+        self.decoder = LightDecoder(config, self.encoder.width, self.encoder.patch)
+
+    def forward(self, image: Tensor, returns: Tensor, rays: Tensor) -> DepthOutput:
+        size = (image.shape[1], image.shape[2])
+        grid = patch_grid(size, self.tokens)
+        pixels = _resampled(self.normalise(image), (grid[0] * self.encoder.patch, grid[1] * self.encoder.patch))
+        decoded = self.decoder(self.encoder(pixels), guide_image(pixels, grid), returns, rays, size)
+
+        low, high = self.config.min_depth, self.config.max_depth
+        depth = decoded.estimates[-1].exp().clamp(low, high * 0.999)
+        error_m = depth * F.interpolate(decoded.log_error, depth.shape[2:], mode="bilinear").exp()
+        maps = depth, HALF_CONFIDENCE_M / (HALF_CONFIDENCE_M + error_m), decoded.sky_logit
+        depth, confidence, sky_logit = (F.interpolate(small, size, mode="bilinear")[:, 0] for small in maps)
+        sky = sky_logit > SKY_LOGIT
+        return DepthOutput(depth.masked_fill_(sky, high), confidence.masked_fill_(sky, 0))
+
+
+def patch_grid(size: Size, tokens: int) -> Size:
+    """Even numbers of rows and columns, about `tokens` in all, in the image's proportions."""
+    rows = min(max(2, 2 * round(math.sqrt(tokens * size[0] / size[1]) / 2)), tokens // 2)
+    return rows, min(max(2, 2 * round(rows * size[1] / size[0] / 2)), 2 * (tokens // rows))
+
+
+def _resampled(image: Tensor, size: Size) -> Tensor:
+    """A bilinear resize that averages several samples a pixel on large images, which would otherwise alias."""
+    samples = max(1, round(image.shape[3] / size[1] - 0.25))
+    return F.avg_pool2d(F.interpolate(image, (size[0] * samples, size[1] * samples), mode="bilinear"), samples)
+
+
+def guide_image(pixels: Tensor, grid: Size) -> Tensor:
+    """The encoder's input at the decoder's output resolution."""
+    return F.interpolate(pixels, (grid[0] * GUIDE_PER_PATCH, grid[1] * GUIDE_PER_PATCH), mode="bilinear")

@@ -1,0 +1,127 @@
+"""The frames that a recipe trains and validates on. The two never overlap."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from semodepth.datasets import has_split, open_dataset
+from semodepth.datasets.base import DamagedFrame, Dataset, Sample, Selection
+from semodepth.datasets.lists import points_of
+from semodepth.errors import InputError
+from semodepth.frame import Frame
+from semodepth.geometry import nearest_per_pixel, rasterise
+from semodepth.training.recipe import Recipe, Source
+
+log = logging.getLogger(__name__)
+
+PROBED_FRAMES = 20
+
+
+def open_training(recipe: Recipe) -> list[Dataset]:
+    """With no split or scenes named, a source gives its train split, or every frame if it has no splits."""
+    if not recipe.data:
+        raise InputError("There is nothing to train on. Name DATA, or give [[data]] tables in --config.")
+    datasets = []
+    for source in recipe.data:
+        path, split = Path(source.path), source.split
+        if split is None and not source.scenes:
+            split = "train" if has_split(path, "train") else None
+            if split is None and (has_split(path, "val") or has_split(path, "test")):
+                raise InputError(
+                    f"{path} has validation or test frames but no train split. Choose frames with --scenes or --split."
+                )
+        datasets.append(_open(recipe, source, split))
+        _require_targets(datasets[-1], path)
+    return datasets
+
+
+def open_validation(recipe: Recipe, training: Sequence[Dataset]) -> list[tuple[str, "Subset"]]:
+    """Each validation source's name, and its frames that are not trained on."""
+    sources = recipe.validation
+    if sources is None:
+        own = [source for source in recipe.data if has_split(Path(source.path), "val")]
+        sources = tuple(Source(path=s.path, cameras=s.cameras, calib=s.calib, topics=s.topics) for s in own)
+    opened = []
+    for source in dict.fromkeys(sources):
+        split = source.split or (None if source.scenes or not has_split(Path(source.path), "val") else "val")
+        if split == "test":
+            raise InputError(f"{source.path}: a checkpoint is never chosen on test data. Validate on another split.")
+        dataset = _open(recipe, source, split)
+        trained = {
+            data.name(index)
+            for other, data in zip(recipe.data, training, strict=True)
+            if Path(other.path).resolve() == Path(source.path).resolve()
+            for index in range(len(data))
+        }
+        if unseen := [index for index in range(len(dataset)) if dataset.name(index) not in trained]:
+            opened.append((source.name, Subset(dataset, unseen)))
+        if len(unseen) < len(dataset):
+            log.info(
+                "%s: %d frames are trained on, so validation leaves them out.", source.path, len(dataset) - len(unseen)
+            )
+    return opened
+
+
+def _open(recipe: Recipe, source: Source, split: str | None) -> Dataset:
+    calib = None if source.calib is None else Path(source.calib)
+    radar = recipe.network.radar_options
+    selection = Selection(split, source.scenes, source.cameras, radar=radar, calib=calib, topics=source.topics)
+    dataset = open_dataset(Path(source.path), selection)
+    return dataset if recipe.image_scale == 1 else Scaled(dataset, recipe.image_scale)
+
+
+def _require_targets(dataset: Dataset, path: Path) -> None:
+    for index in np.unique(np.linspace(0, len(dataset) - 1, PROBED_FRAMES).astype(int)):
+        with suppress(DamagedFrame):
+            sample = dataset.sample(int(index), truth=True, dense=True)
+            if sample.truth is not None or sample.dense is not None:
+                return
+    raise InputError(f"{path} has no LiDAR and no depth maps, and training needs one of them. See docs/your-rig.md.")
+
+
+class Subset(Dataset):
+    def __init__(self, dataset: Dataset, indices: Sequence[int]) -> None:
+        self.dataset, self.indices = dataset, indices
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def name(self, index: int) -> str:
+        return self.dataset.name(self.indices[index])
+
+    def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
+        return self.dataset.sample(self.indices[index], truth=truth, dense=dense)
+
+
+class Scaled(Subset):
+    """The same frames at a smaller size."""
+
+    def __init__(self, dataset: Dataset, scale: float) -> None:
+        super().__init__(dataset, range(len(dataset)))
+        self.scale = scale
+
+    def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
+        sample = super().sample(index, truth=truth, dense=dense)
+        frame, old = sample.frame, sample.frame.image.shape[1::-1]
+        size = max(1, round(old[0] * self.scale)), max(1, round(old[1] * self.scale))
+        image = cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA)
+        returns = frame.returns.moved_to(rescaled(frame.returns.points, old, size)).in_view(*size)
+        frame = Frame(image, returns, frame.camera and frame.camera.resized(*size), frame.name)
+        sample = replace(sample, frame=frame)
+        if sample.truth is not None:
+            points = rescaled(sample.truth, old, size)
+            points[:, :2] = np.rint(points[:, :2])
+            sample = replace(sample, truth=points[nearest_per_pixel(points, *size)])
+        if sample.dense is not None:
+            sample = replace(sample, dense=rasterise(rescaled(points_of(sample.dense), old, size), *size))
+        return sample
+
+
+def rescaled(points: np.ndarray, old: Sequence[int], new: Sequence[int]) -> np.ndarray:
+    """(N, 3) columns, rows and metres on an image resized from one width and height to another."""
+    return np.column_stack([(points[:, :2] + 0.5) * np.divide(new, old) - 0.5, points[:, 2]]).astype(np.float32)

@@ -1,0 +1,101 @@
+"""All that changes in a run, and its checkpoint: one safetensors file, replaced atomically."""
+
+import math
+from copy import deepcopy
+from pathlib import Path
+
+import msgspec
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from semodepth.errors import InputError
+from semodepth.io.atomic import atomic_path
+from semodepth.training.recipe import Recipe
+from semodepth.weights import read_tensors
+from semodepth.weights.folder import stored_state
+from semodepth.weights.tensors import mismatches
+
+FORMAT_VERSION = 1
+
+
+class Counters(msgspec.Struct):
+    step: int = 0  # steps done
+    skipped: int = 0  # of those, how many were not finite and changed nothing
+    best_mae_mm: float | None = None
+
+
+class TrainingState:
+    def __init__(self, network: nn.Module, recipe: Recipe, steps: int) -> None:
+        self.network, self.counters = network, Counters()
+        self.trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
+        decayed = {name for name, value in self.trained.items() if value.ndim > 1 and not name.endswith("A_log")}
+        groups = [
+            {
+                "params": [value for name, value in self.trained.items() if (name in decayed) == decays],
+                "weight_decay": rate,
+            }
+            for decays, rate in ((True, recipe.weight_decay), (False, 0.0))
+        ]
+        self.optimiser = torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
+        self.average_rate = 1 / max(1.0, recipe.average * steps)
+        self.average = {name: value.detach().clone() for name, value in self.trained.items() if self.average_rate < 1}
+
+    @torch.no_grad()
+    def update(self, learning_rate: float) -> None:
+        """Take a step along the gradients."""
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate
+        self.optimiser.step()
+        if self.average:
+            rate = max(self.average_rate, 4 / (self.counters.step + 4))  # forget the first weights quickly
+            torch._foreach_lerp_(list(self.average.values()), list(self.trained.values()), rate)
+
+    def averaged_network(self) -> nn.Module:
+        """The network to validate and give out."""
+        if not self.average:
+            return self.network
+        network = deepcopy(self.network)
+        network.load_state_dict(self.average, strict=False)
+        return network
+
+    def save(self, path: Path) -> None:
+        tensors = self._weights()
+        for name, parameter in self.trained.items():
+            tensors |= {f"{kind}/{name}": value for kind, value in self.optimiser.state[parameter].items()}
+        metadata = {"format_version": str(FORMAT_VERSION), "counters": msgspec.json.encode(self.counters).decode()}
+        with atomic_path(path) as temporary:
+            save_file({name: value.detach().cpu().contiguous() for name, value in tensors.items()}, temporary, metadata)
+
+    @torch.no_grad()
+    def restore(self, path: Path) -> None:
+        tensors, weights = read_tensors(path), self._weights()
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+        if metadata.get("format_version") != str(FORMAT_VERSION):
+            raise InputError(f"{path} is not a checkpoint of format {FORMAT_VERSION}. A newer semodepth may read it.")
+        found = {name: value for name, value in tensors.items() if name.startswith(("network/", "average/"))}
+        if problems := mismatches(found, weights):
+            raise InputError(f"{path} does not fit the run's recipe ({problems}). Restore both from the same run.")
+        for key, value in tensors.items():
+            kind, _, name = key.partition("/")
+            if key in weights:
+                weights[key].copy_(value)
+            else:  # fused Adam wants its moments laid out like their parameter
+                like = self.trained[name]
+                self.optimiser.state[like][kind] = (
+                    torch.empty_like(like).copy_(value) if value.ndim else value.to(like.device, copy=True)
+                )
+        self.counters = msgspec.json.decode(metadata["counters"], type=Counters)
+
+    def _weights(self) -> dict[str, Tensor]:
+        parts = {"network": stored_state(self.network), "average": self.average}
+        return {f"{part}/{name}": value for part, tensors in parts.items() for name, value in tensors.items()}
+
+
+def learning_rate(recipe: Recipe, step: int, steps: int, epoch: int) -> float:
+    if recipe.schedule == "paper":
+        return recipe.learning_rate * max(0.5, 1 - 0.1 * (epoch // 10))
+    warm_up = min(1.0, (step + 1) / min(100, 0.1 * steps))
+    return recipe.learning_rate * warm_up * (0.51 + 0.49 * math.cos(math.pi * step / steps))
