@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from semodepth.ops.backends import kernels_for
+from semodepth.ops.backends import kernels_for, operator
 from semodepth.ops.layout import check_map, check_shapes, dense_rows
 
 
@@ -17,7 +17,7 @@ def causal_conv_silu(x: Tensor, weight: Tensor, bias: Tensor, width: int = 1) ->
     return conv(x, weight, bias, width)
 
 
-@torch.library.custom_op("semodepth::conv", mutates_args=())
+@operator
 def conv(x: Tensor, weight: Tensor, bias: Tensor, width: int) -> Tensor:
     y = _output(x, weight, bias, width)
     if y.numel():
@@ -25,14 +25,14 @@ def conv(x: Tensor, weight: Tensor, bias: Tensor, width: int) -> Tensor:
     return y
 
 
-@conv.register_fake
+@torch.library.register_fake(conv)
 def _output(x: Tensor, weight: Tensor, bias: Tensor, width: int) -> Tensor:
     check_map(x, width)
     check_shapes(x, weight=(weight, (*x.shape[2:], max(weight.shape[-1], 1))), bias=(bias, x.shape[2:]))
     return x.new_empty(x.shape)
 
 
-@torch.library.custom_op("semodepth::conv_backward", mutates_args=())
+@operator
 def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: int) -> list[Tensor]:
     given = (x, weight, bias)
     if not x.numel():
@@ -41,7 +41,7 @@ def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: 
     return [found.to(tensor.dtype).contiguous() for tensor, found in zip(given, grads, strict=True)]
 
 
-@conv_backward.register_fake
+@torch.library.register_fake(conv_backward)
 def _gradients(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: int) -> list[Tensor]:
     return [tensor.new_empty(tensor.shape) for tensor in (x, weight, bias)]
 
@@ -55,4 +55,4 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *conv_backward(grad, *ctx.saved_tensors, ctx.width), None
 
 
-conv.register_autograd(_backward, setup_context=_save)
+torch.library.register_autograd(conv, _backward, setup_context=_save)

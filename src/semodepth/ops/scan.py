@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from semodepth.errors import InputError
-from semodepth.ops.backends import KERNEL_DTYPES, kernels_for
+from semodepth.ops.backends import KERNEL_DTYPES, kernels_for, operator, scan_backend
 from semodepth.ops.layout import ScanInputs, check_map, check_shapes, chunk_count, dense_rows
 
 
@@ -49,7 +49,7 @@ def _inputs(u: Tensor, *others: Any) -> ScanInputs:
     return ScanInputs(u, *(t if getattr(t, "dtype", None) in readable else t.to(u.dtype) for t in others))
 
 
-@torch.library.custom_op("semodepth::scan", mutates_args=())
+@operator
 def scan(
     u: Tensor,
     step: Tensor,
@@ -72,7 +72,7 @@ def scan(
     return y, states
 
 
-@scan.register_fake
+@torch.library.register_fake(scan)
 def _outputs(
     u: Tensor,
     step: Tensor,
@@ -102,11 +102,12 @@ def _outputs(
         D=(D, (directions, channels)),
         step_bias=(step_bias, (directions, channels)),
     )
+    keep_states = keep_states and scan_backend(u.device, u.dtype) != "triton"
     kept = (batch, chunk_count(length) if keep_states else 0, directions, size, channels)
     return u.new_empty(u.shape), u.new_empty(kept, dtype=torch.promote_types(u.dtype, torch.float32))
 
 
-@torch.library.custom_op("semodepth::scan_backward", mutates_args=())
+@operator
 def scan_backward(
     grad: Tensor,
     states: Tensor,
@@ -129,7 +130,7 @@ def scan_backward(
     return [found.to(tensor.dtype).contiguous() for tensor, found in zip(given, grads, strict=False)]
 
 
-@scan_backward.register_fake
+@torch.library.register_fake(scan_backward)
 def _gradients(grad: Tensor, states: Tensor, *inputs: Any) -> list[Tensor]:
     return [tensor.new_empty(tensor.shape) for tensor in inputs if isinstance(tensor, Tensor)]
 
@@ -151,4 +152,4 @@ def _backward(ctx: Any, grad: Tensor | None, _: Tensor | None) -> tuple[Tensor |
     return *grads, *[None] * (10 - len(grads))
 
 
-scan.register_autograd(_backward, setup_context=_save)
+torch.library.register_autograd(scan, _backward, setup_context=_save)

@@ -3,7 +3,7 @@
 from torch import Tensor, float32
 
 from semodepth.ops.cpu import kernels
-from semodepth.ops.cpu.launch import launch, plan
+from semodepth.ops.cpu.launch import plan, run_on_map
 from semodepth.ops.cpu.simd import LANES
 from semodepth.ops.layout import CHUNK, ScanInputs
 
@@ -24,7 +24,7 @@ def _scan_arguments(inputs: ScanInputs) -> tuple[Tensor | bool, ...]:
 
 
 def scan_forward(inputs: ScanInputs, width: int, y: Tensor, states: Tensor) -> None:
-    launch(kernels.scan_forward, y, width, *_scan_arguments(inputs), y, states)
+    run_on_map(kernels.scan_forward, y, width, *_scan_arguments(inputs), y, states)
 
 
 def scan_backward(inputs: ScanInputs, width: int, grad: Tensor, states: Tensor) -> tuple[Tensor, ...]:
@@ -35,18 +35,19 @@ def scan_backward(inputs: ScanInputs, width: int, grad: Tensor, states: Tensor) 
     dA = _zeros(u, batch, *inputs.A.mT.shape)
     dB, dC = _zeros(u, 2, -(-channels // plan(u)[1]), *inputs.B.shape)
     dD, dbias = _zeros(u, 2, batch, directions, channels)
+    dstaged = _zeros(u, plan(u)[0], 2, inputs.A.shape[2], CHUNK)
     grads = du, dstep, dA, dB, dC, dD, dgate, dbias
-    launch(kernels.scan_backward, u, width, *_scan_arguments(inputs), grad, states, *grads)
+    run_on_map(kernels.scan_backward, u, width, *_scan_arguments(inputs), dstaged, grad, states, *grads)
     return du, dstep, dA.sum(0).mT, dB.sum(0), dC.sum(0), dD.sum(0), dgate, dbias.sum(0)
 
 
 def conv_forward(x: Tensor, weight: Tensor, bias: Tensor, width: int, y: Tensor) -> None:
-    launch(kernels.conv_forward, x, width, x, _dense(weight.mT), _dense(bias), y)
+    run_on_map(kernels.conv_forward, x, width, x, _dense(weight.mT), _dense(bias), y)
 
 
 def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: int) -> tuple[Tensor, ...]:
     _, channels, taps = weight.shape
     recent = _zeros(x, plan(x)[0], 1 << (taps - 1).bit_length(), channels)
     dx, dweight, dbias = x.new_empty(x.shape), _zeros(x, len(x), *weight.mT.shape), _zeros(x, len(x), *bias.shape)
-    launch(kernels.conv_backward, x, width, x, _dense(weight.mT), _dense(bias), grad, recent, dx, dweight, dbias)
+    run_on_map(kernels.conv_backward, x, width, x, _dense(weight.mT), _dense(bias), grad, recent, dx, dweight, dbias)
     return dx, dweight.sum(0).mT, dbias.sum(0)

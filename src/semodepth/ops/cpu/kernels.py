@@ -1,5 +1,5 @@
 # mypy: allow-untyped-defs
-# ruff: noqa: ANN001, ANN201, ANN202
+# ruff: noqa: ANN001, ANN201
 """The Numba kernels. A task is one direction of one map, for one block of channels.
 
 Each kernel runs tasks `first`, `first + stride`, ... and works on vectors of neighbouring channels. Per-channel
@@ -20,7 +20,7 @@ from semodepth.ops.cpu.simd import (
     restore_denormals,
     scratch,
     store,
-    total,
+    totals,
 )
 from semodepth.ops.layout import CHUNK
 
@@ -46,6 +46,11 @@ def softplus(x):
     s = e / (2.0 + e)
     q = s * s
     return maximum(x, 0.0) + s * (2 + q * (2 / 3 + q * (2 / 5 + q * (2 / 7 + q * (2 / 9 + q * (2 / 11 + q * 2 / 13))))))
+
+
+@helper
+def accumulate(array, index, lanes):
+    store(array, index, load(array, index) + lanes)
 
 
 @helper
@@ -113,7 +118,7 @@ def scan_forward(first, stride, block, order, gated, u, step, A, B, C, D, gate, 
 
 
 def scan_backward(
-    first, stride, block, order, gated, u, step, A, B, C, D, gate, step_bias, staged, carried, grad, states,
+    first, stride, block, order, gated, u, step, A, B, C, D, gate, step_bias, staged, carried, dstaged, grad, states,
     du, dstep, dA, dB, dC, dD, dgate, dstep_bias,
 ):  # fmt: skip
     """Chunks from last to first: replay one from its kept state, then walk back through it.
@@ -125,6 +130,7 @@ def scan_backward(
     delta, drive, readout = scratch(CHUNK), scratch(CHUNK), scratch(CHUNK)
     ddelta, ddrive, dreadout = scratch(CHUNK), scratch(CHUNK), scratch(CHUNK)
     decay, before = scratch(CHUNK), scratch(CHUNK)
+    dB_n, dC_n = decay, before  # each entry is written after its last use
     for task in range(first, task_count(u, block), stride):
         b, g, low, high = locate(task, u, block)
         part = low // block
@@ -159,16 +165,15 @@ def scan_backward(
                     dA_n = full(0)
                     for t in range(steps - 1, -1, -1):
                         dh += dreadout[t] * staged[first, 1, t, n]
-                        dC[part, b, order[g, start + t], g, n] += total(dreadout[t] * h)
-                        dB[part, b, order[g, start + t], g, n] += total(drive[t] * dh)
                         ddrive[t] += dh * staged[first, 0, t, n]
-                        h = before[t]
-                        dh *= decay[t]
+                        h, dh, dB_n[t], dC_n[t] = before[t], dh * decay[t], drive[t] * dh, dreadout[t] * h
                         dexponent = dh * h
                         ddelta[t] += dexponent * A_n
                         dA_n += dexponent * delta[t]
                     store(carried, (first, n, c), dh)
-                    store(dA, (b, g, n, c), load(dA, (b, g, n, c)) + dA_n)
+                    accumulate(dstaged, (first, 0, n, 0), totals(dB_n))
+                    accumulate(dstaged, (first, 1, n, 0), totals(dC_n))
+                    accumulate(dA, (b, g, n, c), dA_n)
                 dD_c, dbias_c = full(0), full(0)
                 for t in range(steps):
                     at = (b, order[g, start + t], g, c)
@@ -183,8 +188,18 @@ def scan_backward(
                         dbias_c += dstep_t
                     store(du, at, du_t)
                     store(dstep, at, dstep_t)
-                store(dD, (b, g, c), load(dD, (b, g, c)) + dD_c)
-                store(dstep_bias, (b, g, c), load(dstep_bias, (b, g, c)) + dbias_c)
+                accumulate(dD, (b, g, c), dD_c)
+                accumulate(dstep_bias, (b, g, c), dbias_c)
+            for t in range(steps):
+                token = order[g, start + t]
+                for n in range(size):
+                    dB[part, b, token, g, n], dC[part, b, token, g, n] = (
+                        dstaged[first, 0, n, t],
+                        dstaged[first, 1, n, t],
+                    )
+            for n in range(size):
+                store(dstaged, (first, 0, n, 0), full(0))
+                store(dstaged, (first, 1, n, 0), full(0))
     restore_denormals(mode)
 
 
@@ -225,12 +240,12 @@ def conv_backward(first, stride, block, order, x, weight, bias, grad, recent, dx
                 z = convolve(x, weight, bias, order, b, g, t, c)
                 dz = load(grad, at) * silu_slope(z, sigmoid(z))
                 store(recent, (first, t & wrap, c), dz)
-                store(dbias, (b, g, c), load(dbias, (b, g, c)) + dz)
+                accumulate(dbias, (b, g, c), dz)
                 x_t, dx_t = load(x, at), full(0)
                 for ahead in range(min(taps, length - t)):
                     k = taps - 1 - ahead
                     dz = load(recent, (first, (t + ahead) & wrap, c))
                     dx_t += dz * load(weight, (g, k, c))
-                    store(dweight, (b, g, k, c), load(dweight, (b, g, k, c)) + dz * x_t)
+                    accumulate(dweight, (b, g, k, c), dz * x_t)
                 store(dx, at, dx_t)
     restore_denormals(mode)

@@ -7,11 +7,15 @@ from functools import cache, partial
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 
 from semodepth.ops.cpu.simd import LANES
 from semodepth.ops.layout import visiting_order
 
+Argument = torch.Tensor | bool | int | float
+
+_SCALARS = {bool: numba.boolean, int: numba.intp, float: numba.float32}
 _HELD_AS = {torch.bfloat16: torch.uint16, torch.float16: torch.int16}
 _LARGEST_BLOCK = 512  # channels
 _WORK_FOR_A_THREAD = 1 << 15  # elements
@@ -31,24 +35,27 @@ def plan(tokens: torch.Tensor) -> tuple[int, int]:
     return threads, block
 
 
-def launch(kernel: Callable[..., None], tokens: torch.Tensor, width: int, *arguments: torch.Tensor | bool) -> None:
+def run_on_map(kernel: Callable[..., None], tokens: torch.Tensor, width: int, *arguments: Argument) -> None:
+    """Run kernel(thread, threads, block, order, *arguments) for the tasks that `plan` makes of these tokens."""
     threads, block = plan(tokens)
+    order = visiting_order(tokens.shape[1], width, tokens.shape[2])
+    run(kernel, threads, block, torch.from_numpy(order), *arguments)
+
+
+def run(kernel: Callable[..., None], threads: int, *arguments: Argument) -> None:
+    """Run kernel(thread, threads, *arguments) for each thread. Tensors arrive as arrays over the same memory."""
     values = [
-        visiting_order(tokens.shape[1], width, tokens.shape[2]),
-        *(
-            a.detach().view(_HELD_AS.get(a.dtype, a.dtype)).numpy() if isinstance(a, torch.Tensor) else a
-            for a in arguments
-        ),
+        a.detach().view(_HELD_AS.get(a.dtype, a.dtype)).numpy() if isinstance(a, torch.Tensor) else a for a in arguments
     ]
-    compiled = _compile(kernel, tuple((v.dtype, v.ndim) if not isinstance(v, bool) else None for v in values))
-    _in_parallel([partial(compiled, first, threads, block, *values) for first in range(threads)])
+    compiled = _compile(kernel, tuple((v.dtype, v.ndim) if isinstance(v, np.ndarray) else type(v) for v in values))
+    _in_parallel([partial(compiled, thread, threads, *values) for thread in range(threads)])
 
 
 @cache
-def _compile(kernel: Callable[..., None], arrays: tuple[Any, ...]) -> Callable[..., None]:
+def _compile(kernel: Callable[..., None], arguments: tuple[Any, ...]) -> Callable[..., None]:
     """One compilation serves all strides."""
-    kinds = [numba.types.Array(numba.from_dtype(a[0]), a[1], "A") if a else numba.boolean for a in arrays]
-    jit = partial(numba.njit, (numba.intp,) * 3 + tuple(kinds), nogil=True, error_model="numpy", _nrt=False)
+    kinds = [_SCALARS.get(a) or numba.types.Array(numba.from_dtype(a[0]), a[1], "A") for a in (int, int, *arguments)]
+    jit = partial(numba.njit, tuple(kinds), nogil=True, error_model="numpy", _nrt=False)
     try:
         return jit(cache=True)(kernel)
     except (RuntimeError, OSError):  # neither the package's folder nor the user's cache can be written

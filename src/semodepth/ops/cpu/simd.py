@@ -11,8 +11,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
+
+from semodepth.errors import InputError
 
 LANES = 32
 
@@ -21,6 +24,12 @@ _FLOATS, _HALVES, _INTS, _SHORTS = (
     ir.VectorType(element, LANES) for element in (ir.FloatType(), ir.HalfType(), _INT, ir.IntType(16))
 )
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def _has_feature(name: str) -> bool:
+    """Whether Numba compiles for a CPU with this x86 feature. Its cache is keyed on the same list."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return f"+{name}" in features.split(",")
 
 
 class Vector(types.Type):
@@ -90,14 +99,21 @@ def full(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes."""
+def totals(_: Any, vectors: Any) -> Any:
+    """Lane i is the sum of the lanes of vectors[i]. Folding them in pairs is less work than separate sums."""
 
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        name, single = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()
-        return _call(builder, name, single, single(-0.0), values[0], fastmath=["reassoc"])
+        def fold(first: int, span: int) -> Any:
+            if span == LANES:
+                return builder.load(builder.gep(values[0], [_INT(first)]))
+            a, b = fold(first, 2 * span), fold(first + span, 2 * span)
+            low = [LANES + lane - span if lane & span else lane for lane in range(LANES)]
+            halves = (ir.Constant(_INTS, [lane + shift for lane in low]) for shift in (0, span))
+            return builder.fadd(*(builder.shuffle_vector(a, b, half) for half in halves))
 
-    return types.float32(vector), generate
+        return fold(0, 1)
+
+    return vector(vectors), generate
 
 
 # 2^f = 1 + f P(f) for |f| <= 1/2, highest power first. It is exactly 1 at 0, so slow decays do not drift.
@@ -106,21 +122,42 @@ _EXP2 = (0.0013266971, 0.0096754597, 0.055507426, 0.24022122, 0.69314695, 1.0)
 
 @intrinsic
 def exp2(_: Any, power: Any) -> Any:
-    """2^power to a relative 2e-7, saturating at 2^-126 and 2^127."""
+    """2^power to a relative 2e-7."""
 
-    def emit(builder: Any, x: Any) -> Any:
+    def polynomial(builder: Any, fraction: Any) -> Any:
+        result = _all(_FLOATS, _EXP2[0])
+        for coefficient in _EXP2[1:]:
+            result = _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, result, fraction, _all(_FLOATS, coefficient))
+        return result
+
+    def by_bits(builder: Any, x: Any) -> Any:
         for comparison, limit in (("<", _all(_FLOATS, -126.0)), (">", _all(_FLOATS, 127.0))):
             x = builder.select(builder.fcmp_ordered(comparison, x, limit), limit, x)
         rounder = _all(_FLOATS, 1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
         rounded = builder.fadd(x, rounder)
-        fraction = builder.fsub(x, builder.fsub(rounded, rounder))
-        result = _all(_FLOATS, _EXP2[0])
-        for coefficient in _EXP2[1:]:
-            result = _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, result, fraction, _all(_FLOATS, coefficient))
+        result = polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)))
         exponent = builder.shl(builder.bitcast(rounded, _INTS), _all(_INTS, 23))
         return builder.bitcast(builder.add(builder.bitcast(result, _INTS), exponent), _FLOATS)
 
-    return _lanewise(emit, power)
+    def by_avx512(builder: Any, x: Any) -> Any:
+        """Its instructions for the remainder and the scaling need no clamp."""
+        fraction = _avx512(builder, "reduce", [x], _INT(8))
+        return _avx512(builder, "scalef", [polynomial(builder, fraction), builder.fsub(x, fraction)])
+
+    return _lanewise(by_avx512 if _has_feature("avx512dq") else by_bits, power)
+
+
+def _avx512(builder: Any, name: str, vectors: list[Any], *constants: Any) -> Any:
+    """An AVX-512 instruction on both 16-lane halves."""
+    results = []
+    for start in (0, 16):
+        lanes = ir.Constant(ir.VectorType(_INT, 16), list(range(start, start + 16)))
+        halves = [builder.shuffle_vector(whole, whole, lanes) for whole in vectors]
+        unmasked = halves[0], ir.IntType(16)(-1), _INT(4)
+        results.append(
+            _call(builder, f"llvm.x86.avx512.mask.{name}.ps.512", halves[0].type, *halves, *constants, *unmasked)
+        )
+    return builder.shuffle_vector(*results, ir.Constant(_INTS, list(range(LANES))))
 
 
 @intrinsic(prefer_literal=True)
@@ -136,6 +173,8 @@ def scratch(_: Any, count: Any) -> Any:
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
     """The address of array[index], and how many elements its row has from there on."""
     kind, index_kinds = signature.args[:2]
+    if kind.dtype == types.int16 and _X86 and not _has_feature("f16c"):  # LLVM would abort the process
+        raise InputError("This CPU has no float16 instructions. Use fp32 or bf16.")
     array = context.make_array(kind)(context, builder, values[0])
     index = [
         context.cast(builder, value, index_kind, types.intp)
@@ -145,19 +184,24 @@ def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[An
     return cgutils.get_item_pointer(context, builder, kind, array, index), builder.trunc(left, _INT)
 
 
-def _transfer(builder: Any, address: Any, left: Any, stored: ir.VectorType, slot: Any, loading: bool) -> None:
-    """Copy a vector between a row and a stack slot, stopping at the end of the row."""
+def _transfer(builder: Any, address: Any, left: Any, stored: ir.VectorType, lanes: Any = None) -> Any:
+    """Read a vector from a row, or write `lanes` to it, stopping at the end of the row."""
+    row, slot = builder.bitcast(address, stored.as_pointer()), cgutils.alloca_once(builder, stored)
+    kind = f"v{LANES}{stored.element.intrinsic_name}.p0"
+    mask = builder.icmp_signed("<", ir.Constant(_INTS, list(range(LANES))), _broadcast(builder, left))
     with builder.if_else(builder.icmp_signed(">=", left, _INT(LANES)), likely=True) as (whole, part):
         with whole:
-            row = builder.bitcast(address, stored.as_pointer())
-            source, target = (row, slot) if loading else (slot, row)
-            builder.store(builder.load(source, align=2), target, align=2)
+            if lanes is None:
+                builder.store(builder.load(row, align=2), slot)
+            else:
+                builder.store(lanes, row, align=2)
         with part:
-            tail = cgutils.alloca_once(builder, stored)  # apart from `slot`, which can then live in registers
-            builder.store(ir.Constant(stored, None) if loading else builder.load(slot), tail)
-            source, target = (address, tail) if loading else (tail, address)
-            cgutils.raw_memcpy(builder, target, source, left, 4 if stored == _FLOATS else 2)
-            builder.store(builder.load(tail), slot)
+            if lanes is None:
+                zeros = ir.Constant(stored, None)
+                builder.store(_call(builder, f"llvm.masked.load.{kind}", stored, row, _INT(2), mask, zeros), slot)
+            else:
+                _call(builder, f"llvm.masked.store.{kind}", ir.VoidType(), lanes, row, _INT(2), mask)
+    return builder.load(slot)
 
 
 @intrinsic
@@ -166,9 +210,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         stored = _FLOATS if array.dtype == types.float32 else _SHORTS
-        slot = cgutils.alloca_once(builder, stored)
-        _transfer(builder, *_locate(context, builder, signature, values), stored, slot, loading=True)
-        lanes = builder.load(slot)
+        lanes = _transfer(builder, *_locate(context, builder, signature, values), stored)
         if array.dtype == types.uint16:
             return builder.bitcast(builder.shl(builder.zext(lanes, _INTS), _all(_INTS, 16)), _FLOATS)
         return builder.fpext(builder.bitcast(lanes, _HALVES), _FLOATS) if array.dtype == types.int16 else lanes
@@ -190,8 +232,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
             lanes = builder.trunc(builder.select(is_nan, _all(_INTS, 0x7FC0), rounded), _SHORTS)
         elif array.dtype == types.int16:
             lanes = builder.bitcast(builder.fptrunc(lanes, _HALVES), _SHORTS)
-        slot = cgutils.alloca_once_value(builder, lanes)
-        _transfer(builder, *_locate(context, builder, signature, values), lanes.type, slot, loading=False)
+        _transfer(builder, *_locate(context, builder, signature, values), lanes.type, lanes)
 
     return types.none(array, index, vector), generate
 
