@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from semodepth.errors import InputError
 from semodepth.frame import Frame
 from semodepth.geometry import Calibration, Camera, Cloud, invert, project_radar
 from semodepth.io.images import as_rgb
@@ -19,6 +20,7 @@ T = TypeVar("T")
 Sparse = Literal["any", "planar", "4d", "lidar"]  # what stands in the radar's place
 
 _PIXELS = 250_000  # of a frame whose size is left to the seed
+_SHORTEST_SIDE, _MOST_PIXELS = 32, 9_000_000
 _ASPECTS = (4 / 3, 1.6, 16 / 9, 16 / 9, 2.1, 3.2)
 
 
@@ -88,6 +90,11 @@ def _draw_camera(width: int | None, height: int | None, rng: np.random.Generator
     aspect = rng.choice(_ASPECTS)
     width = width or round(height * aspect if height else (_PIXELS * aspect) ** 0.5)
     height = height or round(width / aspect)
+    if min(width, height) < _SHORTEST_SIDE or width * height > _MOST_PIXELS:
+        raise InputError(
+            f"The simulator cannot render {width}x{height} pixels. "
+            f"Choose sides of at least {_SHORTEST_SIDE}, and at most {_MOST_PIXELS:,} pixels in all."
+        )
     focal = max(width, height) / 2 / np.tan(np.radians(rng.triangular(38, 65, 105)) / 2)
     cx, cy = (np.array([width, height]) * rng.normal(0.5, (0.012, 0.035)) - 0.5).tolist()
     return Camera(width, height, float(focal), float(focal), cx, cy)

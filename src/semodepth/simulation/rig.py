@@ -26,8 +26,9 @@ def write_rig(folder: Path | str, seeds: Iterable[int], *, val: int = 0, **optio
             write_cloud(rig / "radar" / f"{stem}.pcd", capture.radar)
             write_cloud(rig / "lidar" / f"{stem}.pcd", capture.lidar)
             write_calibration(rig / "calib" / f"{stem}.yaml", capture.calibration)
-        for split, listed in {"train": stems[:-val], "val": stems[-val:]}.items() if val else ():
-            (rig / f"{split}.txt").write_text("".join(f"{stem}\n" for stem in listed))
+        if val:
+            (rig / "train.txt").write_text("\n".join([*stems[:-val], ""]))
+            (rig / "val.txt").write_text("\n".join([*stems[-val:], ""]))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from semodepth.cli import options
+from semodepth.errors import InputError
 
 
 def run(
@@ -27,8 +28,11 @@ def run(
 
     from semodepth.simulation import write_rig
 
+    if val >= frames:
+        raise InputError(f"--val {val} leaves none of the {frames} frames for train.txt. Make it smaller.")
     height, width = options.height_and_width(size) if size else (None, None)
-    seeds = track(range(seed, seed + frames), "Rendering", console=Console(stderr=True), transient=True)
+    console = Console(stderr=True)
+    seeds = track(range(seed, seed + frames), "Rendering", console=console, disable=not console.is_terminal)
     write_rig(
         output, seeds, val=val, width=width, height=height, scene=scene, light=light, sparse=sparse, thermal=thermal
     )
