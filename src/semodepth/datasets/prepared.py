@@ -92,9 +92,12 @@ def target_path(folder: Path, index: Index, image: int) -> Path:
 def write_target(path: Path, steps: np.ndarray, sweeps: int) -> None:
     """Store (H, W) uint16 metres x 256, 0 where unknown, made from so many sweeps. It reads far faster than a PNG."""
     known = steps != 0
-    with atomic_path(path) as partial:
-        values = steps.take(np.flatnonzero(known))
-        np.savez(partial, sweeps=sweeps, shape=steps.shape, known=np.packbits(known), steps=values)
+    partial = path.with_suffix(".partial")  # a fixed name, so that resuming clears what a killed run left
+    with partial.open("wb") as file:
+        np.savez(
+            file, sweeps=sweeps, shape=steps.shape, known=np.packbits(known), steps=steps.take(np.flatnonzero(known))
+        )
+    partial.replace(path)
 
 
 def read_target(path: Path) -> np.ndarray:

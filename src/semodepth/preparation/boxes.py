@@ -8,19 +8,22 @@ from numba import njit
 
 from semodepth.geometry import Camera, invert, rigid
 from semodepth.preparation.canvas import EMPTY, STEPS_PER_METRE
+from semodepth.preparation.sweep import Sweep, span
 
 MOVING_M_PER_S = 0.5
 MOVING_SPAN_M = 0.5  # a slower object still smears if it gets this far
-MARGIN_M = 0.3  # for mirrors, limbs and the labels' own error
+MARGIN_M = 0.1  # for the labels' own error
+SPILL_M = 0.2  # more, for the points of mirrors and limbs, which would leave a trail
 SWEEP_S = 0.05  # a point is measured up to this long from its sweep's time stamp
 OUTLIVES_S = 0.55  # an object is followed for one key frame before its first label and after its last
 SOLID_SHARE = 0.85  # of a box's width, length and height, taken to be opaque
+OUT_OF_REACH_M = np.float32(1e6)
 
 _CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 
 
 class Boxes(NamedTuple):
-    world_from_box: np.ndarray  # (N, 4, 4)
+    box_from_world: np.ndarray  # (N, 4, 4)
     half_size: np.ndarray  # (N, 3) metres along x, y, z; with a margin for movers, and only the solid part of others
     moves: np.ndarray  # (N,) bool
 
@@ -57,14 +60,15 @@ def boxes_at(labels: np.ndarray, label_times: np.ndarray, times: np.ndarray) -> 
         moves[which, None], half + MARGIN_M + SWEEP_S * speeds[before, None] * (1, 0, 0), half * SOLID_SHARE
     )
     cuts = np.searchsorted(when, np.arange(1, len(times)))
-    return list(map(Boxes, np.split(poses, cuts), np.split(half, cuts), np.split(moves[which], cuts)))
+    return list(map(Boxes, np.split(invert(poses), cuts), np.split(half, cuts), np.split(moves[which], cuts)))
 
 
-def on_movers(points: np.ndarray, world_from_sensor: np.ndarray, boxes: Boxes) -> np.ndarray:
-    """Which of (3, N) float32 points, in the sensor's frame, lie in a box that moves."""
-    box_from_sensor = invert(boxes.world_from_box[boxes.moves]) @ world_from_sensor
-    unit_from_sensor = box_from_sensor[:, :3] / boxes.half_size[boxes.moves, :, None]
-    return _in_any_unit_box(points, unit_from_sensor.astype(np.float32))
+def remove_movers(sweep: Sweep, world_from_sensor: np.ndarray, boxes: Boxes) -> None:
+    """Take the points in boxes that move out of a sweep, by putting them out of any camera's reach."""
+    box_from_sensor = boxes.box_from_world[boxes.moves] @ world_from_sensor
+    _remove_in_unit_boxes(
+        *sweep, (box_from_sensor[:, :3] / (boxes.half_size[boxes.moves, :, None] + SPILL_M)).astype(np.float32)
+    )
 
 
 def erase_behind(canvas: np.ndarray, camera: Camera, camera_from_world: np.ndarray, boxes: Boxes) -> None:
@@ -72,7 +76,7 @@ def erase_behind(canvas: np.ndarray, camera: Camera, camera_from_world: np.ndarr
 
     LiDAR often misses glass and dark paint, so that nothing nearer would be there to hide those points.
     """
-    camera_from_unit = camera_from_world @ boxes.world_from_box
+    camera_from_unit = camera_from_world @ invert(boxes.box_from_world)
     camera_from_unit[:, :, :3] *= boxes.half_size[:, None]
     corners = _CORNERS @ camera_from_unit[:, :3, :3].transpose(0, 2, 1) + camera_from_unit[:, None, :3, 3]
     ahead = corners[..., 2].max(1) > 0
@@ -88,15 +92,18 @@ def erase_behind(canvas: np.ndarray, camera: Camera, camera_from_world: np.ndarr
 
 
 @njit(cache=True, fastmath=True)
-def _in_any_unit_box(points: np.ndarray, unit_from_sensor: np.ndarray) -> np.ndarray:
-    x, y, z = points[0], points[1], points[2]
-    inside = np.zeros(len(x), np.bool_)
-    for box in unit_from_sensor:
-        (a, b, c, d), (e, f, g, h), (i, j, k, m) = box[0], box[1], box[2]
-        for n in range(len(x)):
-            along, across = abs(a * x[n] + b * y[n] + c * z[n] + d), abs(e * x[n] + f * y[n] + g * z[n] + h)
-            inside[n] |= max(along, across, abs(i * x[n] + j * y[n] + k * z[n] + m)) <= np.float32(1)
-    return inside
+def _remove_in_unit_boxes(blocks: np.ndarray, bounds: np.ndarray, unit_from_sensor: np.ndarray) -> None:
+    for block in range(len(blocks)):
+        x, y, z = blocks[block, 0], blocks[block, 1], blocks[block, 2]
+        for box in unit_from_sensor:
+            (rear, front), (right, left) = span(box[0], bounds[block]), span(box[1], bounds[block])
+            if max(rear, right) > 1 or min(front, left) < -1:
+                continue
+            (a, b, c, d), (e, f, g, h), (i, j, k, m) = box[0], box[1], box[2]
+            for n in range(len(x)):
+                along, across = abs(a * x[n] + b * y[n] + c * z[n] + d), abs(e * x[n] + f * y[n] + g * z[n] + h)
+                inside = max(along, across, abs(i * x[n] + j * y[n] + k * z[n] + m)) <= np.float32(1)
+                x[n] = OUT_OF_REACH_M if inside else x[n]
 
 
 @njit(cache=True, fastmath={"arcp", "contract", "nnan", "nsz"}, error_model="numpy")

@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import shutil
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -53,15 +52,11 @@ def _run_jobs(plan: Plan, workers: int) -> Iterator[int]:
 
 
 def _run_job(job: Job, index: Index, folder: Path, monocular: Path | None) -> int:
-    paths = {image: target_path(folder, index, image) for image in job.windows}
-    for parent in {path.parent for path in paths.values()}:
-        for leftover in parent.glob(".partial-*"):  # of a run that was killed
-            shutil.rmtree(leftover, ignore_errors=True)
     lidar = SceneLidar(index, job.sweeps)
     for image, window in job.windows.items():
         estimate = None
         if monocular:
             camera = index.camera(image)
             estimate = cv2.resize(read_depth(monocular_path(monocular, index, image)), (camera.width, camera.height))
-        write_target(paths[image], lidar.target(image, window, estimate), len(window))
-    return len(paths)
+        write_target(target_path(folder, index, image), lidar.target(image, window, estimate), len(window))
+    return len(job.windows)

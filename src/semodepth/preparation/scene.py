@@ -1,17 +1,17 @@
 """One scene's LiDAR in memory, and the target of any of its images."""
 
+from copy import deepcopy
+
 import numpy as np
-from numba import njit
 
 from semodepth.datasets.nuscenes.index import Index
 from semodepth.geometry import invert
-from semodepth.io.clouds import read_cloud
 from semodepth.preparation import canvas
-from semodepth.preparation.boxes import boxes_at, erase_behind, on_movers
-from semodepth.preparation.cleaning import clean, erase_below
+from semodepth.preparation.boxes import boxes_at, erase_behind, remove_movers
+from semodepth.preparation.cleaning import Surface, clean_horizon, erase_below
 from semodepth.preparation.heights import missing_heights
+from semodepth.preparation.sweep import read_sweep
 
-VEHICLE_RADIUS_M = 2.5  # nuScenes' LiDAR hits its own car out to 2.2 m, and the road from 3 m
 COARSE_SIZE = (16, 100)  # columns and rows on which the vehicle's outline is found
 
 
@@ -26,13 +26,10 @@ class SceneLidar:
         self._boxes = boxes_at(labels, self._seconds(index.samples["time"][labels["sample"]]), times)
         poses = index.world_from_sensor(sweeps)
 
-        self._still: list[np.ndarray] = []  # (3, N) float32 in the sensor's frame
-        self._whole: dict[int, np.ndarray] = {}  # the key sweeps, with their movers
-        for row, sweep in enumerate(sweeps):
-            points = _beyond_the_vehicle(np.asarray(read_cloud(index.path(sweep)).xyz, np.float32))
-            self._still.append(_without(points, on_movers(points, poses[row], self._boxes[row])))
-            if is_key[row]:
-                self._whole[row] = points
+        self._still = [read_sweep(index.folder.parent / name) for name in index.filenames(sweeps)]
+        self._whole = {row: deepcopy(self._still[row]) for row in np.flatnonzero(is_key).tolist()}  # with movers
+        for sweep, pose, boxes in zip(self._still, poses, self._boxes, strict=True):
+            remove_movers(sweep, pose, boxes)
 
         keys = [row for row in self._whole if index.sensor(sweeps[row]) == index.sensor(sweeps[min(self._whole)])]
         self._heights = times[keys], missing_heights([self._still[row] for row in keys], poses[keys])
@@ -47,19 +44,22 @@ class SceneLidar:
         rows = np.searchsorted(self._sweeps, window)
         world_from_camera = index.world_from_sensor([image])
         camera_from_sweep = invert(self._raised(world_from_camera, [image])) @ self._world_from_sweep[rows]
-        is_own = np.isin(window, index.key_records[index.records["sample"][image]])
+        is_own = (window[:, None] == index.key_records[index.records["sample"][image]]).any(1)
 
-        depth = canvas.blank(camera)
-        for row, pose in zip(rows[~is_own], camera_from_sweep[~is_own], strict=True):
-            canvas.draw(depth, camera, pose, self._still[row])
+        depth, coarse = canvas.blank(camera), canvas.blank(coarse_camera := camera.resized(*COARSE_SIZE))
+        canvas.draw(depth, camera, camera_from_sweep[~is_own], [self._still[row] for row in rows[~is_own]])
         erase_behind(depth, camera, invert(world_from_camera[0]), self._boxes[rows[is_own][0]])
-        coarse = canvas.blank(coarse_camera := camera.resized(*COARSE_SIZE))
-        for row, pose in zip(rows[is_own], camera_from_sweep[is_own], strict=True):
-            canvas.draw(depth, camera, pose, self._whole[row])
-            canvas.draw(coarse, coarse_camera, pose, self._whole[row])
+        own = camera_from_sweep[is_own], [self._whole[row] for row in rows[is_own]]
+        canvas.draw(depth, camera, *own)
+        canvas.draw(coarse, coarse_camera, *own)
         erase_below(depth, coarse)
-        clean(depth, camera, monocular)
-        return depth * (depth != canvas.EMPTY)
+        surface = Surface(depth, camera)
+        surface.erase_outlines(depth)
+        canvas.draw(depth, camera, *own)  # one sweep grows no outline, and is all there is of a mover
+        surface.erase_hidden(depth)
+        clean_horizon(depth, monocular)
+        surface.erase_rims(depth)
+        return np.multiply(depth, depth != canvas.EMPTY, out=depth)
 
     def _seconds(self, microseconds: np.ndarray) -> np.ndarray:
         return (microseconds - self._start_us) * 1e-6
@@ -68,18 +68,3 @@ class SceneLidar:
         raised = poses.copy()
         raised[:, 2, 3] += np.interp(self._seconds(self._index.records["time"][records]), *self._heights)
         return raised
-
-
-@njit(cache=True)
-def _beyond_the_vehicle(xyz: np.ndarray) -> np.ndarray:
-    """(N, 3) points to the (3, M) that are finite and not on the vehicle itself."""
-    points, count = np.empty((3, len(xyz)), np.float32), 0
-    for n in range(len(xyz)):
-        x, y, z = xyz[n, 0], xyz[n, 1], xyz[n, 2]
-        points[0, count], points[1, count], points[2, count] = x, y, z
-        count += (x * x + y * y > VEHICLE_RADIUS_M**2) & np.isfinite(x + y + z)
-    return points[:, :count].copy()
-
-
-def _without(points: np.ndarray, dropped: np.ndarray) -> np.ndarray:
-    return points.compress(~dropped, axis=1)
