@@ -2,25 +2,24 @@ import threading
 
 import pytest
 
-from semodepth.io.ahead import ahead
+from semodepth.io.ahead import THREADS, read_ahead
 
 
-def test_items_keep_their_order_and_are_made_in_another_thread():
-    made = list(ahead((number, threading.get_ident()) for number in range(20)))
-    assert [number for number, _ in made] == list(range(20))
-    assert threading.get_ident() not in {thread for _, thread in made}
+def test_results_keep_their_order_and_are_read_in_other_threads():
+    read = [reading.result() for reading in read_ahead(lambda index: (index, threading.get_ident()), range(20))]
+    assert [index for index, _ in read] == list(range(20))
+    assert threading.get_ident() not in {thread for _, thread in read}
 
 
-def test_an_error_comes_after_the_items_before_it():
-    items = ahead(1 / number for number in (1, 2, 0, 4))
-    assert [next(items), next(items)] == [1, 0.5]
+def test_an_error_spoils_only_its_own_result():
+    readings = read_ahead(lambda index: 1 / index, (1, 0, 4))
+    assert next(readings).result() == 1
     with pytest.raises(ZeroDivisionError):
-        next(items)
+        next(readings).result()
+    assert next(readings).result() == 0.25
 
 
 def test_it_reads_only_a_little_ahead():
-    source = iter(range(100))
-    items = ahead(source, most=3)
-    next(items)
-    items.close()
-    assert next(source) <= 4
+    indices = iter(range(100))
+    next(read_ahead(abs, indices))
+    assert next(indices) == THREADS + 1

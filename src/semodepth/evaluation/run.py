@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from semodepth.datasets.base import DamagedFrame
 from semodepth.errors import InputError
 from semodepth.evaluation.scores import FULL_RANGE_M, FrameScore, Scores
 from semodepth.evaluation.sources import Estimate, Source
-from semodepth.io.ahead import ahead
+from semodepth.io.ahead import read_ahead
 
 BUNDLED = "bundled"  # the default weights' name in results
 _BUNDLED_TRAINING_SCENE = "scene-0523"
@@ -67,7 +68,7 @@ def evaluate(
 def score(dataset: Dataset, source: Source, protocol: str = "default", watch: Watcher | None = None) -> Scores:
     """Score every frame that has truth, reading ahead of the source. `watch` sees each scored frame."""
     scores, console = Scores(protocol), Console(stderr=True)
-    samples = ahead(_with_truth(dataset))
+    samples = _with_truth(dataset)
     for sample in track(
         samples, "Scoring", len(dataset), console=console, transient=True, disable=not console.is_terminal
     ):
@@ -78,9 +79,9 @@ def score(dataset: Dataset, source: Source, protocol: str = "default", watch: Wa
 
 
 def _with_truth(dataset: Dataset) -> Iterator[Sample]:
-    for index in range(len(dataset)):
+    for reading in read_ahead(partial(dataset.sample, truth=True), range(len(dataset))):
         try:
-            sample = dataset.sample(index, truth=True)
+            sample = reading.result()
         except DamagedFrame as error:
             log.warning(f"Skipped: {error}")
             continue

@@ -21,7 +21,9 @@ def provenance(result: dict[str, Any]) -> dict[str, str]:
     model = result["weights"] is not None
     facts = {
         "Data": result["data"],
-        "Split": ", ".join([result["split"], *result["scenes"], *result["cameras"]]),
+        "Split": None if result["scenes"] and result["split"] == "all" else result["split"],
+        "Scenes": ", ".join(result["scenes"]),
+        "Cameras": ", ".join(result["cameras"]),
         "Frames": f"{result['frames']:,}" + (f" ({result['skipped']:,} more left out)" if result["skipped"] else ""),
         "Protocol": f"{result['protocol']}: {protocol_named(result['protocol']).description}",
         "Predictions": result.get("predictions"),

@@ -77,8 +77,8 @@ def rgb(*colour: float) -> np.ndarray:
     return np.array(colour, np.float32)[:, None]
 
 
-def mix(a: np.ndarray | float, b: np.ndarray | float, share_of_b: np.ndarray) -> np.ndarray:
-    return a + (b - a) * share_of_b
+def mix(a: np.ndarray | float, b: np.ndarray | float, share_of_b: np.ndarray | np.float32) -> np.ndarray:
+    return np.asarray(a + (b - a) * share_of_b)
 
 
 def _matte(p: Patch) -> Look:

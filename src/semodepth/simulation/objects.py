@@ -20,7 +20,7 @@ _BODYWORK = (0.62, 0.5, 0.22)
 
 
 def pick(world: World, choices: Sequence[T]) -> T:
-    return choices[world.rng.integers(len(choices))]
+    return choices[int(world.rng.integers(len(choices)))]
 
 
 def scaled(colour: Triple, gain: float) -> Triple:

@@ -52,7 +52,7 @@ class View:
         shiny = np.flatnonzero(look.gloss)
         mirrored = rays[:, shiny] + 2 * facing[shiny] * hits.normal[:, shiny]
         skyline = mirrored[2] + 0.3 * fractal(mirrored + 0.08 * points[:, shiny], pixel[shiny] * 0.1, 0.22, 2)
-        fresnel = (0.06 + 0.6 * (1 - facing[shiny]) ** 5) * look.gloss[shiny]  # type: ignore[index]
+        fresnel = (0.06 + 0.6 * (1 - facing[shiny]) ** 5) * np.take(look.gloss, shiny)
         colour[:, shiny] += weather.clear_sky(mirrored) * fresnel * np.clip(0.25 + 4 * skyline, 0.15, 1)
         colour = mix(weather.horizon, colour, np.exp(-hits.distance / weather.visibility))
 
@@ -98,7 +98,7 @@ class View:
         lights = np.array(rows, np.float32)
         nearest = np.argsort(np.linalg.norm(lights[:, :3] - self.eye - 20 * forward, axis=1) * (1 - lights[:, 8]))
         total = np.zeros_like(points)
-        _add_lamplight(lights[nearest[:_MOST_LIGHTS]], points, hits.normal, look.retro, total)
+        _add_lamplight(lights[nearest[:_MOST_LIGHTS]], points, hits.normal, np.asarray(look.retro), total)
         return total
 
     def _glare(self, weather: Weather, rng: np.random.Generator) -> np.ndarray:
