@@ -53,7 +53,8 @@ def main(download, scene, devkit_python=None):
         )
         print(f"  {known:,.0f} pixels and {size / plan.pending / 1e6:.2f} MB a target")
         print(
-            f"  estimated {plan.core_seconds / seconds:.2f} times the time and {plan.disk_bytes / size:.2f} times the disk"
+            f"  estimated {plan.core_seconds / seconds:.2f} times the time "
+            f"and {plan.disk_bytes / size:.2f} times the disk"
         )
         if devkit_python:
             command = [devkit_python, Path(__file__).with_name("devkit_side.py"), "accumulate", tables, scene]

@@ -16,11 +16,11 @@ from semodepth.config.radar import RadarOptions
 from semodepth.datasets import Selection, open_dataset
 
 # The devkit passes through world coordinates in float32, whose step there is a tenth of a millimetre.
-PIXELS, METRES = 0.1, 0.001
+METRES = 0.001
 
 
 def differences(ours, theirs, camera, rounded):
-    """For each of our points inside the devkit's border: the pixels and metres to its nearest, and the count gap."""
+    """For each of our points inside the devkit's border: the pixels and metres to its nearest; and its count."""
 
     def inner(points):
         return points[((points[:, :2] > 2.5) & (points[:, :2] < (camera.width - 2.5, camera.height - 2.5))).all(1)]
@@ -28,8 +28,10 @@ def differences(ours, theirs, camera, rounded):
     weights = (1, 1, 1000)
     gaps = np.abs(theirs[KDTree(theirs * weights).query(inner(ours) * weights)[1]] - inner(ours))
     if rounded:  # to whole pixels, of which each keeps one point
-        return np.maximum(gaps - (0.5, 0.5, 0), 0), len(np.unique(np.rint(inner(theirs)[:, :2]), axis=0))
-    return gaps, len(inner(theirs))
+        gaps = np.maximum(gaps - (0.5, 0.5, 0), 0)
+    metres = np.maximum(gaps[:, :2].max(1) * inner(ours)[:, 2] / camera.fx, gaps[:, 2])
+    count = len(np.unique(np.rint(inner(theirs)[:, :2]), axis=0) if rounded else inner(theirs))
+    return np.column_stack([gaps[:, :2].max(1), metres]), count
 
 
 def main(download, devkit_python):
@@ -54,10 +56,11 @@ def main(download, devkit_python):
     agree = True
     for title, frames in found.items():
         gaps, count = np.concatenate([gaps for gaps, _ in frames]), sum(count for _, count in frames)
-        pixels, metres = gaps[:, :2].max(), gaps[:, 2].max()
-        agree &= pixels < PIXELS and metres < METRES and abs(len(gaps) - count) <= 1e-4 * count
+        pixels, metres = gaps.max(0)
+        agree &= metres < METRES and abs(len(gaps) - count) <= 1e-4 * count
         print(
-            f"{title}: {len(frames)} images, {len(gaps):,} points (devkit {count:,}), within {pixels:.3f} px and {metres * 1e3:.2f} mm"
+            f"{title}: {len(frames)} images, {len(gaps):,} points (devkit {count:,}), "
+            f"within {pixels:.3f} px and {metres * 1e3:.2f} mm"
         )
     sys.exit(not agree)
 

@@ -1,4 +1,4 @@
-"""Time the opening of tables as large as nuScenes trainval's, which are made up in FOLDER if it has none (2.5 GB).
+"""Time the opening of tables as large as nuScenes trainval's, which are made up in FOLDER if it has none (2 GB).
 
 python benchmarks/data/table_index.py FOLDER
 """
@@ -24,6 +24,7 @@ SWEEPS_PER_SAMPLE = {
     "LIDAR_TOP": 11,
 }
 MODALITIES = {"CAM": ("camera", "jpg"), "RADAR": ("radar", "pcd"), "LIDAR": ("lidar", "pcd.bin")}
+LOG = "n015-2018-07-18-11-07-57+0800"
 POSE = {
     "rotation": [0.5731787718287827, -0.0015811634307974854, 0.013859363182046986, -0.8193116095230444],
     "translation": [410.77878632230204, 1179.4673290964536, 0.0],
@@ -64,7 +65,7 @@ def write_tables(root):
                 small["calibrated_sensor"].append({"token": mount, "sensor_token": token(channel), **POSE})
                 for n in range(SAMPLES * rate):
                     own, when, is_key = os.urandom(16).hex(), start + n * 500_000 // rate, n % rate == 0
-                    name = f"{'samples' if is_key else 'sweeps'}/{channel}/n015-2018-07-18-11-07-57+0800__{channel}__{when}.{suffix}"
+                    name = f"{'samples' if is_key else 'sweeps'}/{channel}/{LOG}__{channel}__{when}.{suffix}"
                     poses.write(separator + pose_row % (own, when))
                     records.write(
                         separator

@@ -14,6 +14,7 @@ import numpy as np
 from semodepth.datasets.base import Dataset, Sample, Selection
 from semodepth.datasets.nuscenes import NuScenes
 from semodepth.datasets.nuscenes.index import Index
+from semodepth.datasets.nuscenes.splits import splits_of
 from semodepth.errors import InputError
 from semodepth.io.atomic import atomic_path
 from semodepth.io.files import MB, about, read_text
@@ -32,11 +33,12 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 class Prepared(Dataset):
-    """With nothing selected, the frames that were prepared; otherwise any of the source's, so that it can be scored."""
+    """The prepared frames, also as the train split; or any others of the source, so that they can be scored."""
 
     def __init__(self, path: Path, selection: Selection) -> None:
-        if not (selection.split or selection.scenes):
-            folders = [folder for folder in path.glob("targets/*/*") if folder.is_dir()]
+        folders = [folder for folder in path.glob("targets/*/*") if folder.is_dir()]
+        folders = [folder for folder in folders if not selection.split or "train" in splits_of(folder.parent.name)]
+        if selection.split in (None, "train") and not selection.scenes:
             selection = replace(
                 selection,
                 scenes=tuple({folder.parent.name for folder in folders}),

@@ -38,7 +38,8 @@ class Zju(Dataset):
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return all((_data_folder(path) / name).is_dir() for name in ("image", "gt"))
+        is_rig = any(path.glob("calib*"))
+        return all((_data_folder(path) / name).is_dir() for name in ("image", "gt")) and not is_rig
 
     @staticmethod
     def has_split(path: Path, name: str) -> bool:

@@ -53,9 +53,6 @@ def _draw(
             seen &= beam_x * x + beam_y * y + beam_z * z > 0
             pixels[n] = np.int32(row) * stride + np.int32(column) if seen else 0
             steps[n] = np.int32(step) if seen else np.int32(EMPTY)
-        count = 0
         for n in range(BLOCK):
-            pixels[count], steps[count] = pixels[n], steps[n]
-            count += steps[n] != EMPTY
-        for n in range(count):
-            flat[pixels[n]] = min(flat[pixels[n]], steps[n])
+            if steps[n] != EMPTY:
+                flat[pixels[n]] = min(flat[pixels[n]], steps[n])

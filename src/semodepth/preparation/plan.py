@@ -16,11 +16,11 @@ from semodepth.errors import InputError
 
 PAPER_SWEEPS = 160
 
-# For the estimates: measured on one core, with the files in the page cache.
-_SECONDS_PER_BYTE_READ = 1e-9
-_SECONDS_PER_PIXEL = 1.5e-8
-_PIXELS_PER_SWEEP_BYTE = 0.005
-_MOST_PIXELS_KNOWN = 0.4
+# For the estimates. Times are for one core with the files in the page cache; sizes err on the large side.
+_SECONDS_PER_BYTE_READ = 4e-10
+_SECONDS_PER_PIXEL = 7e-9
+_PIXELS_PER_SWEEP_BYTE = 0.003
+_MOST_PIXELS_KNOWN = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -103,18 +103,20 @@ def make_plan(
         if not (estimate := monocular_path(monocular, index, image)).is_file():
             raise InputError(f"{estimate} is missing. --monocular needs a depth map for every chosen image.")
     target_folders = {path.parent for path in paths.values()}
-    return Plan(index, folder, manifest, monocular, target_folders, jobs, finished, *_estimate(index, jobs))
+    disk_bytes, core_seconds = _estimate(index, jobs)
+    _check_space(folder, disk_bytes)
+    return Plan(index, folder, manifest, monocular, target_folders, jobs, finished, disk_bytes, core_seconds)
 
 
 def monocular_path(folder: Path, index: Index, image: int) -> Path:
     return folder / f"{index.path(image).stem}.npy"
 
 
-def check_space(plan: Plan) -> None:
-    free = shutil.disk_usage(next(path for path in (plan.folder, *plan.folder.parents) if path.exists())).free
-    if plan.disk_bytes > free:
+def _check_space(folder: Path, disk_bytes: int) -> None:
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    if disk_bytes > free:
         raise InputError(
-            f"The targets need about {plan.disk_bytes / 1e9:.2f} GB, but {plan.folder} has {free / 1e9:.2f} GB free. "
+            f"The targets need about {disk_bytes / 1e9:.2f} GB, but {folder} has {free / 1e9:.2f} GB free. "
             "Make room, or choose another folder or fewer scenes."
         )
 

@@ -15,7 +15,7 @@ from semodepth.datasets.nuscenes.index import Index
 from semodepth.datasets.prepared import MANIFEST, target_path, write_manifest, write_target
 from semodepth.errors import InputError
 from semodepth.io.depth import read_depth
-from semodepth.preparation.plan import Job, Plan, check_space, monocular_path
+from semodepth.preparation.plan import Job, Plan, monocular_path
 from semodepth.preparation.scene import SceneLidar
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 def prepare(plan: Plan, workers: int = 1) -> None:
     """Write the plan's targets. Each appears whole or not at all, so a stopped run can be planned and run again."""
-    check_space(plan)
     if not (plan.folder / MANIFEST).exists():
         write_manifest(plan.folder, plan.manifest)
     for folder in plan.target_folders:  # so that training notices a scene that no shard has reached

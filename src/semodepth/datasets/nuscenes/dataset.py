@@ -159,6 +159,8 @@ def _choose_scenes(path: Path, selection: Selection) -> tuple[Path, list[int]]:
 
     rows = {folder: [row for row, name in enumerate(names[folder]) if is_chosen(name)] for folder in names}
     folder = max(reversed(rows), key=lambda folder: len(rows[folder]))
+    if not names[folder]:
+        raise InputError(f"{folder / 'scene.json'} lists no scenes. Unpack it again.")
     if unknown := sorted(set(selection.scenes) - {names[folder][row] for row in rows[folder]}):
         where = f"The {selection.split} split of {folder}" if selection.split else folder
         raise InputError(f"{where} has no scene {', '.join(unknown)}. Its tables list {_some(names[folder])}.")

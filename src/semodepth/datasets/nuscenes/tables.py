@@ -91,7 +91,7 @@ def join_sensors(folder: Path) -> dict[str, np.ndarray]:
     sensors = _rows(folder, "sensor", _Sensor)
     mounts = _rows(folder, "calibrated_sensor", _Calibration)
     sensor_rows, mount_rows = _row_numbers(sensors), _row_numbers(mounts)
-    calibrations = _posed(mounts, _CALIBRATION)
+    calibrations = _posed(folder / "calibrated_sensor.json", mounts, _CALIBRATION)
     calibrations["sensor"] = _follow(folder, mounts, "sensor", sensor_rows)
     for row, mount in enumerate(mounts):
         if len(mount.camera_intrinsic) == 3:
@@ -123,7 +123,7 @@ def join_boxes(folder: Path) -> dict[str, np.ndarray]:
     instances: dict[str, int] = {}
     parts = []
     for rows in _blocks(folder, "sample_annotation", _Box):
-        part = _posed(rows, _BOX)
+        part = _posed(folder / "sample_annotation.json", rows, _BOX)
         part["sample"] = _follow(folder, rows, "sample", sample_rows)
         part["instance"] = [instances.setdefault(row.instance_token, len(instances)) for row in rows]
         part["size"] = _vectors(rows, "size", 3)
@@ -150,7 +150,7 @@ def _records(folder: Path, sample_rows: dict[str, int], mount_rows: dict[str, in
     parts, count = [], 0
     for poses in _blocks(folder, "ego_pose", _Pose):
         pose_rows.update(_row_numbers(poses, count))
-        parts.append(_posed(poses, np.dtype(_POSE)))
+        parts.append(_posed(folder / "ego_pose.json", poses, np.dtype(_POSE)))
         count += len(poses)
     ego = np.concatenate(parts)
 
@@ -167,12 +167,16 @@ def _records(folder: Path, sample_rows: dict[str, int], mount_rows: dict[str, in
         part["name_start"] = len(filenames) + lengths.cumsum() - lengths
         filenames += b"".join(names)
         parts.append(part)
+    if not filenames:
+        raise InputError(f"{folder / 'sample_data.json'} lists no files. Unpack it again.")
     return np.concatenate(parts), np.frombuffer(filenames, np.uint8)
 
 
-def _posed(rows: list, dtype: np.dtype) -> np.ndarray:
+def _posed(path: Path, rows: list, dtype: np.dtype) -> np.ndarray:
     table = np.zeros(len(rows), dtype)
     table["translation"], table["rotation"] = _vectors(rows, "translation", 3), _vectors(rows, "rotation", 4)
+    if (wrong := np.abs(np.linalg.norm(table["rotation"], axis=1) - 1) > 0.1).any():
+        raise InputError(f"{path}: the rotation of {rows[wrong.argmax()].token} is not a unit quaternion. Mend it.")
     return table
 
 
