@@ -34,6 +34,12 @@ class Frame:
     time_ns: int | None = None  # when the image was taken
     frame_id: str = "camera"  # the optical frame's name in ROS
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.returns, Returns):
+            raise InputError(
+                "Frame() takes checked parts. To start from arrays, use Frame.from_arrays(image, radar, ...)."
+            )
+
     @staticmethod
     def from_files(
         image: Path | str,

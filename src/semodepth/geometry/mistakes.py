@@ -25,6 +25,7 @@ def camera_mistake(camera: Camera) -> str | None:
     return None
 
 
+@np.errstate(all="ignore")  # clouds may hold NaN
 def sensor_mistake(sensor: str, xyz: np.ndarray, camera_from_sensor: np.ndarray, camera: Camera) -> str | None:
     """Judge a 4x4 extrinsic, and the (N, 3) points that it is for."""
     name, rotation = f"camera_from_{sensor}", camera_from_sensor[:3, :3]
@@ -40,8 +41,8 @@ def sensor_mistake(sensor: str, xyz: np.ndarray, camera_from_sensor: np.ndarray,
             "Its translation looks like millimetres (or centimetres): give it in metres."
         )
     xyz = xyz[:: len(xyz) // 500 + 1].astype(np.float64)
-    ranges = np.linalg.norm(xyz.clip(-1e12, 1e12), axis=1)
-    measured = np.isfinite(xyz).all(axis=1) & (ranges > 0)
+    ranges = np.linalg.norm(xyz, axis=1)
+    measured = np.isfinite(ranges) & (ranges > 0)
     if not measured.any():
         return None
     if (typical := np.median(ranges[measured])) > _FARTHEST_TYPICAL_RETURN_M:

@@ -74,6 +74,7 @@ class Returns:
         return replace(self, points=points.astype(np.float32))
 
 
+@np.errstate(all="ignore")
 def project_radar(cloud: Cloud, camera_from_radar: np.ndarray, camera: Camera) -> Returns:
     """The returns of a cloud that the camera sees."""
     heights = cloud.xyz[np.isfinite(cloud.xyz[:, 2]), 2]
@@ -84,7 +85,7 @@ def project_radar(cloud: Cloud, camera_from_radar: np.ndarray, camera: Camera) -
 
 
 def project_lidar(xyz: np.ndarray, camera_from_lidar: np.ndarray, camera: Camera) -> np.ndarray:
-    """Scoring truth from one (N, 3) sweep: (M, 3) whole columns, rows and metres, beyond 1 m, nearest for each pixel."""
+    """Scoring truth from one (N, 3) sweep: (M, 3) whole columns, rows and metres, beyond 1 m, nearest on a pixel."""
     points = _project(xyz, camera_from_lidar, camera)
     points = points[points[:, 2] > NEAREST_DEPTH_M]
     points = points[nearest_per_pixel(points, camera.width, camera.height)]

@@ -166,7 +166,7 @@ def _lens(document: Document) -> tuple[Lens, tuple[float, ...]]:
             "Add `distortion_model: plumb_bob`, or `distortion_model: equidistant` for a fisheye."
         )
     count = _COEFFICIENTS[lens]
-    if 0 < len(coefficients) < 4 or any(coefficients[count:]):
+    if len(coefficients) not in (0, 4, 5, 8, 12, 14) or any(coefficients[count:]):
         raise InputError(
             f"a {lens} lens has {count} distortion coefficients, but there are {len(coefficients)}. "
             "Look for the wrong distortion_model or a decimal comma."

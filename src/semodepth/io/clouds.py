@@ -73,7 +73,7 @@ def _parse_floats(content: bytes, names: tuple[str, ...]) -> Fields:
 
 
 def _row_width(values: np.ndarray) -> int:
-    """Raw floats do not state their columns, but only at the true width does each column have values of its own kind."""
+    """Raw floats do not state their columns, but only at the true width has each column values of its own."""
     widths = range(3, 19)
     sample = np.nan_to_num(values[:5040])
     if len(sample) > 2 * widths[-1]:

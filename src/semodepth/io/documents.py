@@ -47,7 +47,11 @@ class Document:
             return None
         value = self.entries[name]
         if isinstance(value, dict):
-            value = value.get(Document(value).find("data"), value)
+            matrix = Document(value)
+            shape = matrix.text("rows"), matrix.text("cols")
+            if not counts and all(side.isdecimal() and len(side) < 4 for side in shape):
+                counts = (int(shape[0]) * int(shape[1]),)
+            value = value.get(matrix.find("data"), value)
         rows = value[:_MAX_NUMBERS] if isinstance(value, list) else [value]
         cells = [cell for row in rows for cell in (row[:_MAX_NUMBERS] if isinstance(row, list) else [row])]
         if not all(isinstance(cell, str | int | float) for cell in cells):
@@ -81,6 +85,7 @@ def _number(name: str, word: str | float) -> float:
 
 
 def _parse_yaml(text: str) -> object:
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     text = re.sub(r"(?m)^%YAML.*", "", text)  # OpenCV's directive is not valid YAML
     text = re.sub(r"(?m)^(\w+) +(?=-?\d)", r"\1: ", text)  # KITTI's tracking files leave out colons
     try:

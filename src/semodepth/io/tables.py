@@ -1,6 +1,7 @@
 """Point clouds as delimited text, the way scripts and spreadsheets save them."""
 
 import csv
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -12,6 +13,8 @@ MAX_ROWS = 500_000
 _MAX_COLUMNS = 256
 _MAX_TITLE_LINES = 100
 _DELIMITERS = "\t;,| "
+# A comment, which a spreadsheet's #DIV/0! is not, or a spreadsheet's last row.
+_NOT_A_POINT = re.compile(r'\s*#(?!N/A|[A-Z/0]+[!?])|[\s;,|"]*(?i:(grand |sub)?totals?|sum|average|mean)\b')
 
 Row = tuple[int, list[str]]  # line number and cells
 
@@ -24,13 +27,13 @@ def parse_table(text: str, names: tuple[str, ...] = ()) -> Fields:
     if not lines:
         return {name: np.empty(0) for name in "xyz"}
     start, delimiter, header = _layout([line for _, line in lines[:_MAX_TITLE_LINES]])
-    rows = [(number, _cells(line, delimiter)) for number, line in lines[start:] if not line.lstrip().startswith("#")]
+    rows = [(number, _cells(line, delimiter)) for number, line in lines[start:] if not _NOT_A_POINT.match(line)]
     rows = [(number, cells) for number, cells in rows if any(cells) and cells != header]
     if header and rows and not any(character.isdigit() for cell in rows[0][1] for character in cell):
         units = [cell.strip("[]()") for cell in rows[0][1]]
         if len(units) == len(header) and not {"nan", "inf"} & {unit.lower() for unit in units}:
             header, rows = [f"{name} ({unit})" for name, unit in zip(header, units, strict=True)], rows[1:]
-    width = len(_trimmed(header or rows[0][1]))
+    width = len(_trimmed(header or (rows[0][1] if rows else list("xyz"))))
     for number, cells in rows:
         if len(cells) < width or any(cells[len(header) or width :]):
             raise InputError(
@@ -70,6 +73,9 @@ class _Table(Mapping[str, np.ndarray]):
                 ) from None
             if (mark := "." if "." in cell else "," if "," in cell else "") and mark not in self._decimal_marks:
                 self._decimal_marks[mark] = f"{cell!r} on line {number}"
+        optional = quantities([name]).keys() & {"rcs", "doppler"}
+        if values and not optional and not any(cells[index] for _, cells in self._rows):
+            raise InputError(f"column {name!r} is empty. Fill it, or remove it.")
         if len(self._decimal_marks) > 1:
             raise InputError(
                 f"the decimal mark is unclear: there are both {' and '.join(self._decimal_marks.values())}. "
@@ -91,8 +97,14 @@ def _layout(lines: list[str]) -> tuple[int, str, list[str]]:
                     return index + 1, delimiter, header
     for index, line in enumerate(lines):
         for delimiter in _DELIMITERS:
-            if _is_numeric(cells := _trimmed(_cells(line, delimiter))):
+            cells = _trimmed(_cells(line, delimiter))
+            unnamed = cells[:1].count("")
+            if len(cells) >= unnamed + 3 and cells[unnamed:] == [str(n) for n in range(len(cells) - unnamed)]:
+                return index + 1, delimiter, ["index"] * unnamed + ["x", "y", "z"] + cells[unnamed + 3 :]  # pandas
+            if len(cells) >= 3 and all(map(_is_number, cells)):
                 above = _trimmed(_cells(lines[index - 1].lstrip("#%/"), delimiter)) if index else []
+                if 2 * sum(map(_is_number, above)) > len(above):  # a faulty first row, not a header or title
+                    return index - 1, delimiter, []
                 return index, delimiter, above if len(above) == len(cells) else []
     raise InputError(
         f"there is no header with x, y, z or range, azimuth, and no row of numbers. It starts {lines[0][:80]!r}."
@@ -118,8 +130,9 @@ def _number(cell: str) -> float:
     return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
-def _is_numeric(cells: list[str]) -> bool:
+def _is_number(cell: str) -> bool:
     try:
-        return len([_number(cell) for cell in cells]) >= 3
+        _number(cell)
     except ValueError:
         return False
+    return True

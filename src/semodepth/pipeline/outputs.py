@@ -44,12 +44,11 @@ class Outputs:
         if _format_of(out) in STREAMS and not out.is_dir():
             if set(formats) - STREAMS.keys():
                 raise InputError(f"-o {out} is one file, but --format {','.join(formats)} needs a folder.")
-            outputs = cls(out.parent, _checked([_format_of(out), *formats]), out, False, False)
+            outputs = cls(out.parent, _checked([_format_of(out), *formats]), out, preview, confidence)
         elif out.is_file() or (_format_of(out) in FORMATS and not out.is_dir()):
             raise InputError(f"-o {out}: {data} gives a file for each frame. Name a folder, and choose with --format.")
         else:
-            chosen = _checked(formats or ["npy"])
-            outputs = cls(out, chosen, None, preview and not STREAMS.keys() >= set(chosen), confidence)
+            outputs = cls(out, _checked(formats or ["npy"]), None, preview, confidence)
         parts = bag_files(data)
         refuse_to_overwrite(outputs.stream_files().values(), parts)
         refuse_to_write_among_inputs(outputs.folder, data)
@@ -60,8 +59,10 @@ class Outputs:
     def frame_files(self, name: str) -> dict[str, Path]:
         """The files of one frame, by kind."""
         endings = {kind: kind for kind in self.formats if kind not in STREAMS}
-        endings |= {"preview": "preview.jpg"} if self.preview else {}
-        endings |= {"confidence": "confidence.npy"} if self.confidence else {}
+        if endings and self.preview:
+            endings["preview"] = "preview.jpg"
+        if endings and self.confidence:
+            endings["confidence"] = "confidence.npy"
         return {kind: self._path(name, ending) for kind, ending in endings.items()}
 
     def stream_files(self) -> dict[str, Path]:
@@ -70,9 +71,7 @@ class Outputs:
 
     def write_frame(self, frame: Frame, prediction: Prediction) -> None:
         files = self.frame_files(frame.name)
-        if "confidence" in files:
-            if prediction.confidence is None:
-                raise InputError("These weights give no confidence. Leave out --confidence, or use the bundled ones.")
+        if "confidence" in files and prediction.confidence is not None:
             write_npy(files["confidence"], prediction.confidence)
         if "ply" in files and frame.camera is not None:
             points, kept = surface_points(prediction.depth, frame.camera, prediction.sky)

@@ -111,6 +111,10 @@ def _run(frames: Iterable[Frame], model: Model, outputs: Outputs, summary: Summa
         writing: deque[Future[None]] = deque()
         for frame in frames:
             prediction = model.predict(frame)
+            if not outputs.confidence:
+                prediction = replace(prediction, confidence=None)
+            elif prediction.confidence is None:
+                raise InputError("These weights give no confidence. Leave out --confidence, or use the bundled ones.")
             summary.frames += 1
             summary.image_only += not len(frame.returns)
             while len(writing) > THREADS * len(writers):

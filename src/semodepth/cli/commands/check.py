@@ -16,7 +16,7 @@ def run(
     radar: source.Radar = None,
     calib: options.Calib = None,
     projected: source.Projected = False,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The picture, or a folder for it.")] = Path("check.jpg"),
+    out: Annotated[Path, typer.Option("--out", "-o", help="The picture, or a folder for it.")] = Path("check.png"),
     frames: Annotated[int, typer.Option(min=1, help="The most frames to look at, spread evenly.")] = 500,
     split: options.Split = None,
     scenes: options.Scenes = None,
@@ -29,7 +29,7 @@ def run(
     from semodepth.diagnosis import check_data, check_files
     from semodepth.io.files import refuse_to_overwrite, refuse_to_write_among_inputs
 
-    picture = out / "check.jpg" if out.is_dir() or not out.suffix else out
+    picture = out / "check.png" if out.is_dir() or not out.suffix else out
     if picture.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise InputError(f"-o {out}: name a .jpg or .png file, or a folder.")
     selection = options.selection(split, scenes, cameras, calib, topics)

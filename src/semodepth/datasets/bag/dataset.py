@@ -94,7 +94,10 @@ class Bag(Dataset):
         return Sample(capture.frame(), capture.truth())
 
     def capture(self, index: int, *, lidar: bool = False) -> Capture:
-        """The frame's messages, unchecked. A sensor with no message within 0.1 s is left out."""
+        """The frame's messages, unchecked. A sensor with no message within 0.1 s is left out.
+
+        A LiDAR sweep goes only with the image nearest to it.
+        """
         topic, position = self._topics.image, self._images[index]
         time_ns = int(topic.stamps_ns[position])
         with self._reading(topic, position):
@@ -107,6 +110,8 @@ class Bag(Dataset):
             for sensor in sensors:
                 nearest = sensor.nearest(time_ns)
                 if abs((sensor_ns := int(sensor.stamps_ns[nearest])) - time_ns) > MAX_GAP_NS:
+                    continue
+                if kind == "lidar" and topic.nearest(sensor_ns) != position:  # truth must fit its image closely
                     continue
                 names = [kind] * (len(sensors) == 1) + [sensor_key(sensor.frame), sensor_key(sensor.name)]
                 name = next(name for name in names if name and name not in extrinsics)

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 from semodepth.errors import InputError
@@ -99,8 +98,8 @@ def _infos_of(image: Topic, infos: list[Topic]) -> list[Topic]:
     """The image's own CameraInfo is in its namespace, or else names its frame."""
 
     def shared_names(info: Topic) -> int:
-        namespace = info.name.split("/")[:-1]
-        return len(namespace) if commonprefix([namespace, image.name.split("/")]) == namespace else 0
+        namespace = info.name.rpartition("/")[0] + "/"
+        return len(namespace) if image.name.startswith(namespace) else 0
 
     scores = [(shared_names(info), info.frame == image.frame) for info in infos]
     return [info for info, score in zip(infos, scores, strict=True) if score == max(scores) and any(score)]

@@ -1,0 +1,61 @@
+import cv2
+import numpy as np
+import pytest
+from rigs import CALIBRATION, CAMERA, picture, scan, write_folder
+
+from semodepth import Frame, InputError
+from semodepth.geometry import invert
+from semodepth.io.images import write_image
+
+RADAR = CALIBRATION.extrinsic("radar")
+
+
+@pytest.fixture
+def files(tmp_path):
+    write_folder(tmp_path, frames=1)
+    return tmp_path / "image/0.png", tmp_path / "radar/0.pcd", tmp_path / "calib.yaml"
+
+
+def test_files_and_arrays_give_one_frame(files):
+    frame = Frame.from_files(*map(str, files))
+    assert (len(frame.returns), frame.camera, frame.name) == (40, CAMERA, "0")
+    for other in (
+        Frame.from_arrays(picture(0), scan(0).xyz, files[2]),
+        Frame.from_arrays(picture(0) / 255, scan(0).xyz.tolist(), camera=CAMERA.matrix, camera_from_radar=RADAR),
+        Frame.from_arrays(picture(0), frame.returns.points, projected=True),
+    ):
+        np.testing.assert_array_equal(other.image, frame.image)
+        np.testing.assert_allclose(other.returns.points, frame.returns.points, atol=1e-4)
+
+
+def test_radar_follows_a_uniform_rescale_and_any_other_size_is_refused(files):
+    whole = Frame.from_files(*files).returns.points
+    write_image(files[0], cv2.resize(picture(0), (48, 32)))
+    np.testing.assert_allclose(
+        Frame.from_files(*files).returns.points, whole * (0.5, 0.5, 1) - (0.25, 0.25, 0), atol=1e-4
+    )
+    write_image(files[0], picture(0)[:48])
+    with pytest.raises(InputError, match=r"96 x 64.*96 x 48"):
+        Frame.from_files(*files)
+
+
+def test_nothing_is_guessed(files):
+    with pytest.raises(InputError, match=r"--calib.*--projected"):
+        Frame.from_files(*files[:2])
+    with pytest.raises(InputError, match="look like x, y, z"):
+        Frame.from_files(*files[:2], projected=True)
+    with pytest.raises(InputError, match="no camera_from_radar"):
+        Frame.from_arrays(picture(0), scan(0).xyz, camera=CAMERA)
+    with pytest.raises(InputError, match="inverted"):
+        Frame.from_arrays(picture(0), scan(0).xyz, camera=CAMERA, camera_from_radar=invert(RADAR))
+
+
+def test_returns_behind_the_camera_are_dropped_but_not_silently(caplog):
+    frame = Frame.from_arrays(picture(0), -scan(0).xyz, CALIBRATION)
+    assert len(frame.returns) == 0
+    assert "none of the 40 radar returns is in view" in caplog.text
+
+
+def test_a_planar_radar_has_no_elevation():
+    assert Frame.from_arrays(picture(0), scan(0).xyz, CALIBRATION).returns.has_elevation.all()
+    assert not Frame.from_arrays(picture(0), scan(0).xyz * (1, 1, 0), CALIBRATION).returns.has_elevation.any()
