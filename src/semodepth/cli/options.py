@@ -35,10 +35,12 @@ def selection(
 ) -> "Selection":
     from semodepth.datasets.base import Selection
 
-    def names(given: list[str] | None) -> tuple[str, ...]:
-        return tuple(name for text in given or [] for name in text.replace(",", " ").split())
-
     return Selection(split, names(scenes), names(cameras), calib=calib, topics=names(topics))
+
+
+def names(given: list[str] | None) -> tuple[str, ...]:
+    """The names in an option that may be repeated, or hold several between commas."""
+    return tuple(name for text in given or [] for name in text.replace(",", " ").split())
 
 
 def height_and_width(size: str) -> tuple[int, int]:

@@ -1,0 +1,22 @@
+"""`semodepth study`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from semodepth.cli import options
+
+
+def run(
+    config: Annotated[Path, typer.Argument(help="A training recipe with data to train and validate on.")],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="For the runs, tables and plots.")],
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each arm.")] = 3,
+    arms: Annotated[list[str] | None, typer.Option(help="Arms, separated by commas.", show_default="all")] = None,
+    device: options.Device = None,
+) -> None:
+    """Train each ablation arm, and score it under radar faults. Run it again to continue."""
+    from semodepth.study import run_study
+    from semodepth.training import make_recipe
+
+    print(run_study(make_recipe(config=config), out, seeds, options.names(arms), device))

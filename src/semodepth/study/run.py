@@ -1,0 +1,97 @@
+"""Training and scoring the arms. Each finished run keeps its scores, so the study resumes and can be shared out."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+from torch import Tensor, nn
+
+from semodepth.datasets.base import Dataset
+from semodepth.errors import InputError, require_extra
+from semodepth.evaluation import ModelSource, score
+from semodepth.evaluation.scores import FULL_RANGE_M
+from semodepth.inference import from_network
+from semodepth.io.atomic import atomic_path
+from semodepth.nn.light import LightNetwork
+from semodepth.nn.light.encoder import PatchEncoder
+from semodepth.study.plan import ARMS, AS_RECORDED, FAULTS, MODEL, Errors
+from semodepth.study.report import write_report
+from semodepth.training import Recipe, train
+from semodepth.training.folder import RunFolder
+from semodepth.training.recipe import changed
+from semodepth.training.sources import open_training, open_validation
+from semodepth.weights import load_network
+
+log = logging.getLogger(__name__)
+
+REMEMBERED_IMAGES = 400  # about 5 MB each
+
+
+def run_study(
+    recipe: Recipe, folder: Path, seeds: int = 3, arms: Sequence[str] = (), device: str | None = None
+) -> Path:
+    """Train `arms` (by default all) on the recipe's data, score the last weights of each, and return the report."""
+    require_extra("matplotlib", "study")  # before hours of training
+    if unknown := [arm for arm in arms if arm not in ARMS]:
+        raise InputError(f"There is no arm {unknown[0]!r}. Choose from: {', '.join(ARMS)}.")
+    validation = open_validation(recipe, open_training(recipe))
+    if not validation:
+        raise InputError(
+            "The study needs frames to score. Give the recipe [[validation]] tables, or data with a val split."
+        )
+    recipe = replace(recipe, validation=(), view_cache=recipe.view_cache or str(folder.absolute() / "views"))
+    features: dict[bytes, Tensor] = {}
+    for seed in range(seeds):
+        for arm in arms or ARMS:
+            run = RunFolder(folder / arm / f"seed-{seed}")
+            log.info("Arm %s, seed %d", arm, seed)
+            settings = {"seed": seed, "network": ARMS[arm]}
+            weights = train(changed(recipe, settings), run.path, resume=run.recipe.exists(), device=device)
+            if not (run.path / "errors.json").exists():
+                errors = _errors(weights, validation, list(FAULTS) if arm == MODEL else [AS_RECORDED], features, device)
+                with atomic_path(run.path / "errors.json") as temporary:
+                    temporary.write_text(json.dumps(errors, indent=2))
+    found = {arm: sorted(folder.glob(f"{arm}/seed-*/errors.json")) for arm in ARMS}
+    return write_report(
+        {arm: [json.loads(p.read_bytes()) for p in paths] for arm, paths in found.items() if paths}, folder
+    )
+
+
+def _errors(
+    weights: Path,
+    validation: Sequence[tuple[str, Dataset]],
+    faults: Sequence[str],
+    features: dict[bytes, Tensor],
+    device: str | None,
+) -> Errors:
+    network = load_network(weights)
+    if isinstance(network, LightNetwork):
+        network.add_module("encoder", _Remembering(network.encoder, features))
+    model = from_network(network, device)
+
+    def mae_mm(dataset: Dataset, fault: str) -> float:
+        summary = score(dataset, ModelSource(model, corruption=FAULTS[fault])).summary()
+        return float(summary["metrics"][str(FULL_RANGE_M)]["mae_mm"])
+
+    return {name: {fault: mae_mm(dataset, fault) for fault in faults} for name, dataset in validation}
+
+
+class _Remembering(nn.Module):
+    """The frozen encoder is the same in every arm, so each validation image goes through it once."""
+
+    def __init__(self, encoder: PatchEncoder, features: dict[bytes, Tensor]) -> None:
+        super().__init__()
+        self.encoder, self.patch = encoder, encoder.patch
+        self.features = lambda: features  # a copy of the network shares a function, where it would copy a dict
+
+    def forward(self, image: Tensor) -> Tensor:
+        known, key = self.features(), hashlib.sha256(image.float().cpu().numpy().tobytes()).digest()
+        if key in known:
+            return known[key]
+        features = self.encoder(image)
+        if len(known) < REMEMBERED_IMAGES:
+            known[key] = features
+        return features
