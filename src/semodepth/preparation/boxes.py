@@ -84,7 +84,7 @@ def erase_behind(canvas: np.ndarray, camera: Camera, camera_from_world: np.ndarr
     corners[..., 2] = np.maximum(corners[..., 2], 1e-3)
     pixels = camera.project(corners.reshape(-1, 3)).reshape(-1, 8, 2)
     bounds = np.stack([pixels.min(1), pixels.max(1) + 1], 1).clip(0, (camera.width, camera.height)).astype(np.int64)
-    ray_from_pixel = np.linalg.inv([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
+    ray_from_pixel = invert(np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]))
     for unit_from_camera, moves, bound in zip(invert(camera_from_unit[ahead]), boxes.moves[ahead], bounds, strict=True):
         directions, origin = unit_from_camera[:3, :3] @ ray_from_pixel, unit_from_camera[:3, 3]
         if np.abs(origin).max() > 1:  # a box round the camera is the vehicle's own

@@ -99,9 +99,10 @@ def make_plan(
                     f"{index.folder} has no boxes for {index.scenes[scene].name}, so its moving objects would smear. "
                     "Prepare the training split; scoring needs no preparation."
                 )
-    for image in (image for job in jobs for image in job.windows) if monocular else ():
-        if not (estimate := monocular_path(monocular, index, image)).is_file():
-            raise InputError(f"{estimate} is missing. --monocular needs a depth map for every chosen image.")
+    if monocular:
+        estimates = (monocular_path(monocular, index, image) for job in jobs for image in job.windows)
+        if absent := next((path for path in estimates if not path.is_file()), None):
+            raise InputError(f"{absent} is missing. --monocular needs a depth map for every chosen image.")
     target_folders = {path.parent for path in paths.values()}
     disk_bytes, core_seconds = _estimate(index, jobs)
     _check_space(folder, disk_bytes)

@@ -84,7 +84,8 @@ class NuScenes(Dataset):
         is_papers_pair = index.channels[index.sensor(image)] == "CAM_FRONT" and "RADAR_FRONT" in index.channels
         if is_papers_pair and not self._radar.sensors:
             radars = [index.channels.index("RADAR_FRONT")]
-        keys, sweeps = [], []
+        keys: list[int] = []
+        sweeps: list[int] = []
         for key in self._key_records(image, radars):
             first = max(key + 1 - self._radar.sweeps, index.stream(index.scene(key), index.sensor(key)).start)
             sweeps += range(key, first - 1, -1)
