@@ -113,7 +113,9 @@ def _erase_steps(canvas: np.ndarray) -> None:
         for n in range(width):
             here[n + 1] = line[n]
         for n in range(width):
-            limit, joined, steps = np.float32(here[n + 1]) * np.float32(PIXEL_STEP), np.False_, np.False_
+            limit = np.float32(here[n + 1]) * np.float32(PIXEL_STEP)
+            joined: np.bool_ = np.False_
+            steps: np.bool_ = np.False_
             for other in (above[n + 1], below[n], here[n], here[n + 2]):
                 joined |= np.float32(other) <= limit
                 steps |= (np.float32(other) > limit) & (other != EMPTY)
