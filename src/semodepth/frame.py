@@ -154,7 +154,7 @@ def _frame_of_projected(
         if mistake := projected_mistake(rows):
             raise InputError(f"{source}: {mistake}")
     returns = Returns.merged([Returns.from_projected(rows) for rows in points.values()])
-    camera = calibration and Capture(image, calibration, {}).frame().camera
+    camera = None if calibration is None else Capture(image, calibration, {}).frame().camera
     frame = Frame(image, returns.in_view(image.shape[1], image.shape[0]), camera, name)
     return _told_if_all_missed(frame, len(returns))
 

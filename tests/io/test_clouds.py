@@ -159,6 +159,11 @@ def test_the_header_of_an_unnamed_data_frame_is_not_a_point(tmp_path, text):
     assert read_cloud(saved(tmp_path, "a.csv", text)).xyz.tolist() == [[5, 6, 7]]
 
 
+def test_raw_doubles_are_not_read_as_floats(tmp_path):
+    with pytest.raises(InputError, match="float64"):
+        read_cloud(saved(tmp_path, "a.bin", scan(0, 100).xyz.astype(float).tobytes()))
+
+
 def test_projected_rows(tmp_path):
     np.save(tmp_path / "one.npy", [5.0, 6, 7, 99])
     for path in tmp_path / "one.npy", saved(tmp_path, "a.csv", "depth,v,u\n7,6,5\n"), saved(tmp_path, "b.csv", "5,6,7"):

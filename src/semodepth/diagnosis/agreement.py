@@ -59,7 +59,7 @@ def _count(returns: np.ndarray, truth: np.ndarray, camera: Camera) -> np.ndarray
     grid = np.zeros((_CELLS, 2 * _CELLS), np.uint8)
     rows, columns, inside = _cells(obstacles[:, 0] + 1j * obstacles[:, 2])
     grid[rows[inside], columns[inside]] = 1
-    grid = cv2.dilate(grid, np.ones((3, 3), np.uint8))
+    cv2.dilate(grid, np.ones((3, 3), np.uint8), grid)
     sides = np.stack([radar[:, 0], -radar[:, 0]]) + 1j * radar[:, 2]
     turned = sides[:, None] * np.exp(1j * np.radians(_YAWS_DEG))[:, None]  # to the left, for a positive yaw
     rows, columns, inside = _cells(turned)

@@ -92,7 +92,8 @@ def _view_of(capture: Capture) -> _View:
 
 
 def _diagnose(views: Iterable[_View | InputError], total: int, out: Path, damage: list[str]) -> Diagnosis:
-    agreement, pictures = Agreement(), []
+    agreement = Agreement()
+    pictures: list[np.ndarray] = []
     in_view, scanned, lidar = [], [], []
     kinds: Counter[str] = Counter()
     first_of_kind: dict[str, str] = {}

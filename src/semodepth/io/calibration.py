@@ -77,7 +77,7 @@ def intrinsics_of(document: Document, *, rectified: bool = False) -> tuple[Camer
     matrix = _camera_matrix(document)
     image_from_camera = np.eye(4)
     projection = document.numbers("projection_matrix", "P", *_KITTI_PROJECTION, counts=(12,))
-    rectified = rectified and projection is not None and projection.any() and not document.find("rectified")
+    rectified = rectified and projection is not None and bool(projection.any()) and not document.find("rectified")
     if matrix is not None and not (rectified or document.text("rectified") in ("true", "yes", "1")):
         camera = Camera.from_matrix(matrix, width, height, *_lens(document))
     else:

@@ -64,6 +64,9 @@ def write_cloud(path: Path | str, cloud: Cloud) -> None:
 def _parse_floats(content: bytes, names: tuple[str, ...]) -> Fields:
     values = np.frombuffer(content, "<f4", len(content) // 4)
     width = len(names) or _row_width(values)
+    first_column = np.nan_to_num(values[: 1000 * width : width])
+    if not names and 10 * np.count_nonzero(np.abs(first_column) > 1e12) > len(first_column):
+        raise InputError("these do not look like little-endian float32 values. Are they float64? Save them as NPY.")
     if len(content) % (4 * width):
         raise InputError(
             f"{len(content):,} bytes are not whole rows of {width} float32 values. "
@@ -86,7 +89,7 @@ def _row_width(values: np.ndarray) -> int:
         }
         best = min(spreads, key=lambda width: spreads[width])
         width = next(width for width in widths if best % width == 0 and spreads[width] < 1.15 * spreads[best] + 0.02)
-        if spreads[width] < 0.75 and spreads[width] > 0:
+        if 0 < spreads[width] < (0.75 if len(sample) < 1000 else 0.9):
             return width
     elif len(values) in (0, 3, 4, 5, 7):  # no point, or only one
         return len(values) or 3

@@ -3,7 +3,7 @@
 import struct
 import warnings
 from collections.abc import Mapping
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +37,7 @@ def parse_pcd(content: bytes, limit: int) -> np.ndarray:
             if unpacked != size or packed > left - 8:
                 raise ValueError("the compressed block has another size")
             whole = header.compose_header().encode() + content[len(content) - left :]
-            points = PointCloud.from_fileobj(BytesIO(whole)).pc_data
+            points = PointCloud.from_fileobj(BufferedReader(BytesIO(whole))).pc_data
         if len(points) != header.points:
             raise ValueError(f"there are {len(points):,}")
     except (ValueError, TypeError, RuntimeError, struct.error) as error:

@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from semodepth.datasets import Dataset, Selection, open_dataset
+from semodepth.datasets.bag import Bag
 from semodepth.datasets.base import DamagedFrame
 from semodepth.errors import InputError
 from semodepth.frame import Frame
@@ -18,7 +19,7 @@ from semodepth.geometry import CalibrationError
 from semodepth.inference import Model
 from semodepth.io.ahead import THREADS, read_ahead
 from semodepth.pipeline.outputs import Outputs
-from semodepth.pipeline.streams import STREAMS
+from semodepth.pipeline.streams import STREAMS, Add
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ def predict_data(
 
     def begin(selection: Selection) -> tuple[Iterable[Frame], int, Summary]:
         dataset = open_dataset(path, selection)
-        summary = Summary(damaged=list(getattr(dataset, "damage", ())))
+        summary = Summary(damaged=list(dataset.damage) if isinstance(dataset, Bag) else [])
         frames = _readable_frames(dataset, summary)
         if (first := next(frames, None)) is None:
             raise InputError(f"{path}: no frame was chosen, or none could be read.")
@@ -104,7 +105,9 @@ def _run(frames: Iterable[Frame], model: Model, outputs: Outputs, summary: Summa
     summary.device, summary.precision, summary.scan_backend = model.device, model.precision, model.scan_backend
     start = time.perf_counter()
     with ExitStack() as stack:
-        writers = [(stack.enter_context(ThreadPoolExecutor(THREADS)), outputs.write_frame)]
+        writers: list[tuple[ThreadPoolExecutor, Add]] = [
+            (stack.enter_context(ThreadPoolExecutor(THREADS)), outputs.write_frame)
+        ]
         for kind, path in outputs.stream_files().items():
             add = stack.enter_context(STREAMS[kind](path))
             writers.append((stack.enter_context(ThreadPoolExecutor(1)), add))  # one thread keeps the order

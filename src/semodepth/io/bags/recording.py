@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from array import array
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,11 @@ from semodepth.io.bags.messages import Channel
 from semodepth.io.bags.tf import TransformTree
 from semodepth.io.files import about
 
-_CONTAINERS = {ros1.MAGIC: ros1.Ros1File, mcap.MAGIC: mcap.McapFile, sqlite.MAGIC: sqlite.SqliteFile}
+_CONTAINERS: dict[bytes, Callable[[Path], Container]] = {
+    ros1.MAGIC: ros1.Ros1File,
+    mcap.MAGIC: mcap.McapFile,
+    sqlite.MAGIC: sqlite.SqliteFile,
+}
 _INDEXED = {*messages.IMAGES, messages.CAMERA_INFO, messages.POINT_CLOUD, messages.RADAR_SCAN}
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _MOST_EXPANSION = 200  # of a file that ROS 2 compressed whole

@@ -17,7 +17,7 @@ class TransformTree:
     def __init__(self) -> None:
         self._parents: dict[str, str] = {}
         self._stamps: dict[str, array[int]] = defaultdict(partial(array, "q"))
-        self._poses: dict[str, array[float]] = defaultdict(partial(array, "d"))  # x, y, z, then a quaternion w, x, y, z
+        self._poses: dict[str, array[Any]] = defaultdict(partial(array, "d"))  # x, y, z, then a quaternion w, x, y, z
 
     def add(self, message: Any, *, static: bool) -> None:
         """Take in a TFMessage. A static transform holds at all times, and the latest one wins."""
