@@ -9,6 +9,7 @@ from torch import nn
 from semodepth.config import NetworkConfig
 from semodepth.inference.fused import fuse
 from semodepth.inference.hardware import DTYPES, choose_device, choose_precision
+from semodepth.inference.heap import bound_heap
 from semodepth.inputs import Inputs
 from semodepth.ops import scan_backend
 
@@ -21,6 +22,8 @@ class TorchRunner:
         self.config, self.device = cast(NetworkConfig, network.config), str(self._device)
         self.precision, self.scan_backend = choose_precision(precision, self._device), scan_backend(self._device)
         self.network = fuse(network, self._device, DTYPES[self.precision])
+        if self._device.type == "cpu":
+            bound_heap(self.network, self.precision)
 
     @torch.inference_mode()
     def __call__(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:

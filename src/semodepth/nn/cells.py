@@ -53,6 +53,12 @@ class RadarCells:
         copies = len(table) // len(self.table)
         return type(self)(table, self.size, self.cells.repeat(copies, 1), self.listed.repeat(copies, 1))
 
+    def reordered(self, order: Tensor) -> Self:
+        """The map whose cell i is this one's cell order[i]."""
+        if self.cells is None:
+            return replace(self, table=self.table.index_select(1, order))
+        return replace(self, cells=torch.empty_like(order).scatter_(0, order, torch.arange(len(order)))[self.cells])
+
     def dense(self) -> Tensor:
         """The whole (B, H x W, C) map."""
         if self.cells is None:

@@ -14,15 +14,14 @@ from semodepth.config import Modulation
 from semodepth.nn.cells import RadarCells
 from semodepth.nn.layers import zeroed
 from semodepth.ops import causal_conv_silu, gated_scan
-
-DIRECTIONS = ("lr", "rl", "tb", "bt")
+from semodepth.ops.layout import DIRECTIONS
 
 Projection = Callable[[Tensor], Tensor]
-MakeProjection = Callable[[Tensor, Tensor | None], Projection]  # from a weight and a bias
 
 
-def _linear(weight: Tensor, bias: Tensor | None) -> Projection:
-    return partial(F.linear, weight=weight, bias=bias)
+def _product(weight: Tensor) -> Projection:
+    """Multiplication by an (outputs, inputs) weight, or of (G, rows, inputs) by a (G, outputs, inputs) one."""
+    return partial(torch.matmul, other=weight.mT)
 
 
 class RadarModulatedMamba(nn.Module):
@@ -79,37 +78,40 @@ class RadarModulatedMamba(nn.Module):
 class Stacked(NamedTuple):
     """The weights of G blocks side by side, to share each matrix product and one scan. I is the inner width."""
 
-    in_proj: Projection  # width to G x 2I
+    to_x: Projection  # width to G x I: the first half of in_proj
+    to_gate: Projection  # its second half
     conv: Tensor  # (G, I, 4)
     conv_bias: Tensor  # (G, I)
-    x_proj: Tensor  # (G, I, rank + 2 states)
-    dt_proj: Tensor  # (G, rank, I)
+    x_proj: Projection  # for each block, I to rank + 2 states
+    dt_proj: Projection  # for each block, rank to I
     dt_bias: Tensor  # (G, I)
     A: Tensor  # (G, I, states)
     D: Tensor  # (G, I)
-    horizon: Tensor | None  # (G, radar_width, I)
+    dt_and_horizon: Projection | None  # for each block, rank + radar_width to I
     horizon_gate: Tensor | None  # (G, radar_width)
-    horizon_gate_bias: Tensor | None  # (G, 1)
+    horizon_gate_bias: Tensor | None  # (G,)
     readout: Tensor | None  # (G x states, radar_width)
 
     @classmethod
-    def of(cls, blocks: Sequence[RadarModulatedMamba], project: MakeProjection = _linear) -> "Stacked":
+    def of(cls, blocks: Sequence[RadarModulatedMamba], project: Callable[[Tensor], Projection] = _product) -> "Stacked":
         def each(name: str, join: Callable[[list[Tensor]], Tensor] = torch.stack) -> Tensor:
             return join([block.get_parameter(name) for block in blocks])
 
         horizon, readout = blocks[0].horizon is not None, blocks[0].readout is not None
+        (to_x, to_gate), dt_proj = each("in_proj.weight").chunk(2, 1), each("dt_proj.weight")
         return cls(
-            in_proj=project(each("in_proj.weight", torch.cat), None),
+            to_x=project(to_x.flatten(0, 1)),
+            to_gate=project(to_gate.flatten(0, 1)),
             conv=each("conv1d.weight")[:, :, 0],
             conv_bias=each("conv1d.bias"),
-            x_proj=each("x_proj.weight").mT,
-            dt_proj=each("dt_proj.weight").mT,
+            x_proj=project(each("x_proj.weight")),
+            dt_proj=project(dt_proj),
             dt_bias=each("dt_proj.bias"),
             A=-each("A_log").float().exp(),
             D=each("D"),
-            horizon=each("horizon.weight").mT if horizon else None,
+            dt_and_horizon=project(torch.cat([dt_proj, each("horizon.weight")], 2)) if horizon else None,
             horizon_gate=each("horizon_gate.weight", torch.cat) if horizon else None,
-            horizon_gate_bias=each("horizon_gate.bias") if horizon else None,
+            horizon_gate_bias=each("horizon_gate.bias", torch.cat) if horizon else None,
             readout=each("readout.weight", torch.cat) if readout else None,
         )
 
@@ -122,32 +124,31 @@ def select(weights: Stacked, tokens: Tensor, radar: RadarCells | None, map_width
     def by_token(by_group: Tensor) -> Tensor:
         return by_group.reshape(groups, batch, length, -1).permute(1, 2, 0, 3)
 
-    x, gate = weights.in_proj(tokens).unflatten(2, (groups, -1)).chunk(2, 3)
-    x = causal_conv_silu(x, weights.conv, weights.conv_bias, map_width)
-    selection = torch.bmm(x.flatten(0, 1).transpose(0, 1), weights.x_proj)
-    low_rank, write, read = selection.split([weights.dt_proj.shape[1], states, states], 2)
+    x = causal_conv_silu(weights.to_x(tokens).unflatten(2, (groups, -1)), weights.conv, weights.conv_bias, map_width)
+    selection = weights.x_proj(x.flatten(0, 1).transpose(0, 1))
+    low_rank, write, read = selection.split([selection.shape[2] - 2 * states, states, states], 2)
     step, step_bias = _step(weights, low_rank, radar)
     read = by_token(read)
     if radar is not None and weights.readout is not None:
         read = read + replace(radar, table=F.linear(radar.table, weights.readout)).dense().view(read.shape)
+    gate = weights.to_gate(tokens).view(x.shape)
     scanned = gated_scan(x, by_token(step), weights.A, by_token(write), read, weights.D, gate, step_bias, map_width)
     return scanned.flatten(2)
 
 
 def _step(weights: Stacked, low_rank: Tensor, radar: RadarCells | None) -> tuple[Tensor, Tensor]:
     """The step size before its softplus, as G x B x L x I values and a (G, I) bias."""
-    if radar is None or weights.horizon is None or weights.horizon_gate is None or weights.horizon_gate_bias is None:
-        return torch.bmm(low_rank, weights.dt_proj), weights.dt_bias
+    if radar is None or weights.dt_and_horizon is None or weights.horizon_gate is None:
+        return weights.dt_proj(low_rank), weights.dt_bias
     rows = radar.table.flatten(0, 1)
-    gate = F.linear(rows, weights.horizon_gate, weights.horizon_gate_bias[:, 0]).sigmoid()
+    gate = F.linear(rows, weights.horizon_gate, weights.horizon_gate_bias).sigmoid()
     gated = gate.T[:, :, None] * rows.to(gate.dtype)
     if radar.cells is None:
-        both = torch.cat([weights.dt_proj, weights.horizon], 1)
-        return torch.bmm(torch.cat([low_rank, gated], 2), both), weights.dt_bias
+        return weights.dt_and_horizon(torch.cat([low_rank, gated], 2)), weights.dt_bias
     # The background's share is the same for every token, so it joins the bias.
-    horizon = torch.bmm(gated, weights.horizon)
+    horizon = weights.dt_and_horizon(F.pad(gated, (low_rank.shape[2], 0)))
     cells = radar.stacked(horizon.view(-1, radar.table.shape[1], horizon.shape[2]))
-    step = torch.bmm(low_rank, weights.dt_proj).view(len(cells.table), -1, horizon.shape[2])
+    step = weights.dt_proj(low_rank).view(len(cells.table), -1, horizon.shape[2])
     return cells.add_differences_(step), weights.dt_bias + horizon[:, 0]
 
 
@@ -175,24 +176,26 @@ class FourDirectionLayer(nn.Module):
             RadarModulatedMamba(width, radar_width, states, expansion, modulation) for _ in DIRECTIONS
         )
         self.merge = nn.Linear(len(DIRECTIONS) * width, width)
-        self.joined: tuple[Stacked, Projection] | None = None  # set once, where the weights no longer change
+        self.fused_scans: Callable[[Tensor, RadarCells], Tensor] | None = None  # `scans` with constant weights
 
-    def join(self, project: MakeProjection = _linear) -> tuple[Stacked, Projection]:
-        """The blocks' weights, and their output projections followed by the merge as one matrix product."""
+    def directions(self) -> tuple[list[RadarModulatedMamba], list[Tensor]]:
+        """The blocks, and for each its output projection followed by its part of the merge, as one matrix."""
         blocks = [block for block in self.blocks if isinstance(block, RadarModulatedMamba)]
         merges = self.merge.weight.chunk(len(blocks), 1)
-        merged = [merge @ block.out_proj.weight for merge, block in zip(merges, blocks, strict=True)]
-        return Stacked.of(blocks, project), project(torch.cat(merged, 1), self.merge.bias)
+        return blocks, [merge @ block.out_proj.weight for merge, block in zip(merges, blocks, strict=True)]
+
+    def scans(self, tokens: Tensor, radar: RadarCells) -> Tensor:
+        blocks, merges = self.directions()
+        return F.linear(select(Stacked.of(blocks), tokens, radar, radar.size[1]), torch.cat(merges, 1), self.merge.bias)
 
     def forward(self, tokens: Tensor, radar: RadarCells) -> Tensor:
         """(B, H x W, width) row-major tokens of a map of `radar.size`, to the same."""
-        weights, merge = self.joined or self.join()
         normalised = self.norm(tokens)
         if self.radar_norm is not None:
             radar = radar.map(self.radar_norm)
         if self.blend is not None:
             normalised = self.blend(normalised, radar.dense())
-        return tokens + merge(select(weights, normalised, radar, radar.size[1]))
+        return tokens + (self.fused_scans or self.scans)(normalised, radar)
 
 
 class _Blend(nn.Module):

@@ -59,19 +59,18 @@ class WindowTier(nn.Module):
 
     def forward(self, features: Tensor, radar: RadarCells, centres: Centres) -> Tensor:
         own = to_tokens(features)
-        image, radar_tokens = self.embed_image(own).relu_(), radar.map(self.embed_radar).dense()
-        if self.quirk:
-            image, radar_tokens = untransposed(image), untransposed(radar_tokens)
         window = (min(WINDOW, radar.size[0]), min(WINDOW, radar.size[1]))
         cells, used = self._windows(centres, radar.size, window)
 
         def gather(tokens: Tensor) -> Tensor:
+            tokens = untransposed(tokens) if self.quirk else tokens
             return tokens.flatten(0, 1).index_select(0, cells.flatten()).unflatten(0, cells.shape)
 
-        scanned = self.layer(gather(image), RadarCells(gather(radar_tokens), window))
+        radar_windows = RadarCells(gather(radar.map(self.embed_radar).dense()), window)
+        scanned = self.layer(gather(self.embed_image(own).relu_()), radar_windows)
         blend = _weighted_mean(scanned, cells, used[:, None] * _gaussian(window, used.device), own.shape[:2].numel())
-        change = self.output(blend.view(image.shape).to(own.dtype))
-        return to_map(torch.addcmul(own, change, centres.mask.any(1)[:, None, None].to(own.dtype)), radar.size)
+        change = self.output(blend.to(own.dtype).unflatten(0, own.shape[:2]))
+        return to_map(change.mul_(centres.mask.any(1)[:, None, None].to(change.dtype)).add_(own), radar.size)
 
     def _windows(self, centres: Centres, size: Size, window: Size) -> tuple[Tensor, Tensor]:
         """Each window's (windows, cells) positions among the batch's cells, and whether it is more than padding."""

@@ -9,7 +9,7 @@ from semodepth.config import preset
 from semodepth.errors import InputError
 from semodepth.nn import build_network
 from semodepth.nn.encoders import Uninitialised
-from semodepth.nn.selection import DIRECTIONS
+from semodepth.ops.layout import DIRECTIONS
 from semodepth.weights.folder import check_free, save_weights
 from semodepth.weights.tensors import mismatches, read_tensors
 

@@ -4,17 +4,17 @@
 
 from semodepth.ops.cpu.simd import LANES, full, load, maximum, scratch, store, totals
 
-BAND = LANES  # output rows a call
-_SOURCES = 3 * (BAND + 3)  # three taps for each coarse row that a band can read
+ROWS = LANES  # output rows a call
+_SOURCES = 3 * (ROWS + 3)  # three taps for each coarse row that a call can read
 
 
 def sum_taps(thread, threads, taps, rows, row_weights, columns, column_weights, head, lines, out):
-    """Upsample (h, w, 3, 3, C) taps, shift each to its place, and add them to (BAND, W, C) `out`.
+    """Upsample (h, w, 3, 3, C) taps, shift each to its place, and add them to (ROWS, W, C) `out`.
 
     Rows and columns are bilinear sources and weights, from one before `out` to one after. With a (2, C) `head` of bias
-    and readout, `out` has one channel and gets readout . relu(sum + bias), by way of (threads, BAND) `lines`.
+    and readout, `out` has one channel and gets readout . relu(sum + bias), by way of (threads, ROWS) `lines`.
     """
-    across, readouts = scratch(_SOURCES), scratch(BAND)
+    across, readouts = scratch(_SOURCES), scratch(ROWS)
     height, width, _ = out.shape
     for x in range(width * thread // threads, width * (thread + 1) // threads):
         for c in range(0, taps.shape[4], LANES):
@@ -41,12 +41,12 @@ def sum_taps(thread, threads, taps, rows, row_weights, columns, column_weights, 
                 out[y, x, 0] += lines[thread, y]
 
 
-def modulate_relu(thread, threads, table, rows, tokens):
-    """relu((1 + g) tokens + b) in place on (B, L, C), where (B, L) rows pick g and b from a (B, rows, 2, C) table."""
-    batch, length, channels = tokens.shape
+def modulate_relu(thread, threads, table, rows, features):
+    """relu((1 + g) f + b) in place on (B, H, W, C). (B, H, W) rows pick g and b from a (B, rows, 2, C) table."""
+    batch, height, width, channels = features.shape
     for b in range(batch):
-        for t in range(length * thread // threads, length * (thread + 1) // threads):
-            row = rows[b, t]
-            for c in range(0, channels, LANES):
-                value = load(tokens, (b, t, c)) * (1.0 + load(table, (b, row, 0, c))) + load(table, (b, row, 1, c))
-                store(tokens, (b, t, c), maximum(value, 0.0))
+        for y in range(height * thread // threads, height * (thread + 1) // threads):
+            for x in range(width):
+                for c in range(0, channels, LANES):
+                    gain, shift = load(table, (b, rows[b, y, x], 0, c)), load(table, (b, rows[b, y, x], 1, c))
+                    store(features, (b, y, x, c), maximum(load(features, (b, y, x, c)) * (1.0 + gain) + shift, 0.0))

@@ -1,18 +1,26 @@
 """Layers with constant weights in the working precision, on any device."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from semodepth.nn.cells import RadarCells
+from semodepth.nn.selection import FourDirectionLayer, Stacked, select
+
 
 class Linear(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+    """The weight is (outputs, inputs); or (G, outputs, inputs), with no bias, for (G, rows, inputs) tokens."""
+
+    def __init__(self, weight: Tensor, dtype: torch.dtype, bias: Tensor | None = None) -> None:
         super().__init__()
         self.weight = weight.detach().to(dtype).contiguous()
         self.bias = None if bias is None else bias.detach().to(dtype)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return F.linear(tokens.to(self.weight.dtype), self.weight, self.bias)
+        tokens = tokens.to(self.weight.dtype)
+        return F.linear(tokens, self.weight, self.bias) if self.weight.ndim == 2 else tokens @ self.weight.mT
 
 
 class Conv(nn.Module):
@@ -29,6 +37,18 @@ class Conv(nn.Module):
         result = F.conv2d(features, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         result = result if onto is None else result.add_(onto)
         return result.relu_() if self.relu else result
+
+
+class Scans:
+    """A four-direction layer's scans, with its weights joined once."""
+
+    def __init__(self, layer: FourDirectionLayer, dtype: torch.dtype, linear: type[Linear] = Linear) -> None:
+        blocks, merges = layer.directions()
+        self.weights = Stacked.of(blocks, partial(linear, dtype=dtype))
+        self.merge = linear(torch.cat(merges, 1), dtype, layer.merge.bias)
+
+    def __call__(self, tokens: Tensor, radar: RadarCells) -> Tensor:
+        return self.merge(select(self.weights, tokens, radar, radar.size[1]))
 
 
 class Residual(nn.Module):

@@ -1,10 +1,9 @@
 """Which module becomes which."""
 
-from functools import partial
 from types import ModuleType
 
 import torch
-from timm.models._features import FeatureListNet
+from timm.models import FeatureListNet
 from timm.models.resnet import BasicBlock
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
@@ -17,17 +16,16 @@ from semodepth.nn.layers import ConvNorm
 from semodepth.nn.selection import FourDirectionLayer
 
 _SMALL_LAYER = 64 * 64  # weights; below it, calling oneDNN costs more than it saves
+_WIDE_SCAN = 128  # channels
 
 
 @torch.no_grad()
 def fuse(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
     """Rewrite a network in place, for use under autocast to `dtype`. It can no longer be trained, moved or saved."""
-    kit: ModuleType = layers
+    network.eval().requires_grad_(False).to(device)
     if device.type == "cpu" and _onednn_computes(dtype):
-        from semodepth.inference.fused import cpu_layers
-
-        kit = cpu_layers
-    return _rewrite(network.eval().requires_grad_(False).to(device), kit, dtype)
+        return _rewrite_for_cpu(network, dtype)
+    return _rewrite(network, dtype, layers)
 
 
 def _onednn_computes(dtype: torch.dtype) -> bool:
@@ -36,40 +34,59 @@ def _onednn_computes(dtype: torch.dtype) -> bool:
     return dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def _rewrite(module: nn.Module, kit: ModuleType, dtype: torch.dtype) -> nn.Module:
-    again, on_onednn = partial(_rewrite, kit=kit, dtype=dtype), kit is not layers
+def _rewrite(module: nn.Module, dtype: torch.dtype, kit: ModuleType) -> nn.Module:
+    """What holds on any device. `kit` supplies Linear, Conv and Scans."""
     match module:
         case nn.Linear() if module.weight.numel() >= _SMALL_LAYER:
-            return kit.Linear(module.weight, module.bias, dtype)
+            return kit.Linear(module.weight, dtype, module.bias)
         case nn.Conv2d(padding_mode="zeros", padding=tuple()):
             return kit.Conv(module, dtype)
         case ConvNorm() if _folds(module.norm):
             return kit.Conv(_folded(module.conv, module.norm), dtype)
+        case nn.Sequential() if len(module) == 2 and type(module[0]) is nn.Conv2d and _folds(module[1]):
+            return kit.Conv(_folded(*module), dtype)
         case BasicBlock(act1=nn.ReLU(), aa=nn.Identity(), se=None) if _folds(module.bn1):
             first = kit.Conv(_folded(module.conv1, module.bn1), dtype, relu=True)
             second = kit.Conv(_folded(module.conv2, module.bn2), dtype, relu=True)
-            return layers.Residual(first, second, again(module.downsample or nn.Identity()))
+            return layers.Residual(first, second, _rewrite(module.downsample or nn.Identity(), dtype, kit))
         case FeatureListNet(conv1=nn.Conv2d(), act1=nn.ReLU()) if _folds(module.bn1):
-            module.conv1 = kit.Conv(_folded(module.conv1, module.bn1), dtype, relu=True)
-            module.bn1, module.act1 = nn.Identity(), nn.Identity()
-        case nn.Sequential() if len(module) == 2 and type(module[0]) is nn.Conv2d and _folds(module[1]):
-            return kit.Conv(_folded(*module), dtype)
-        case nn.MaxPool2d(kernel_size=3, stride=2, padding=1, ceil_mode=False) if on_onednn:
-            return kit.MaxPool()
-        case FilmConv() if on_onednn and _folds(module.conv.norm):
-            return kit.FilmConv(_folded(module.conv.conv, module.conv.norm), again(module.film), module.coarser, dtype)
-        case Head() if on_onednn:
-            return kit.Head(module.conv, module.output, dtype)
+            module.conv1 = kit.Conv(_take_stem(module), dtype, relu=True)
         case FourDirectionLayer():
-            stacked, merge = module.join(partial(kit.Linear, dtype=dtype))
-            products = {name: getattr(stacked, name).to(dtype).contiguous() for name in ("x_proj", "dt_proj")}
-            module.joined = stacked._replace(**products), merge
+            module.fused_scans = module.fused_scans or kit.Scans(module, dtype)
             del module.blocks, module.merge
         case RadarGraph():
             return module  # it splits its layers' weights
     for name, child in module.named_children():
-        setattr(module, name, again(child))
+        setattr(module, name, _rewrite(child, dtype, kit))
     return module
+
+
+def _rewrite_for_cpu(network: nn.Module, dtype: torch.dtype) -> nn.Module:
+    from semodepth.inference.fused import cpu_bands, cpu_layers
+
+    for name, module in list(network.named_modules()):
+        match module:
+            case FeatureListNet(
+                conv1=nn.Conv2d(kernel_size=(7, 7), stride=(2, 2), padding=(3, 3)),
+                act1=nn.ReLU(),
+                maxpool=nn.MaxPool2d(kernel_size=3, stride=2, padding=1),
+            ) if _folds(module.bn1):
+                module.conv1, module.maxpool = cpu_bands.Stem(_take_stem(module), dtype), cpu_bands.MaxPool()
+            case FilmConv() if _folds(module.conv.norm):
+                conv = _folded(module.conv.conv, module.conv.norm)
+                network.set_submodule(name, cpu_bands.FilmConv(conv, module.film, module.coarser, dtype))
+            case Head():
+                network.set_submodule(name, cpu_bands.Head(module.conv, module.output, dtype))
+            case FourDirectionLayer() if module.merge.out_features >= _WIDE_SCAN:
+                module.fused_scans = cpu_layers.ScansInTurn(module, dtype)
+    return _rewrite(network, dtype, cpu_layers)
+
+
+def _take_stem(encoder: FeatureListNet) -> nn.Conv2d:
+    """A ResNet's first convolution with its norm folded in. The norm and the ReLU leave the encoder."""
+    stem = _folded(encoder.conv1, encoder.bn1)
+    encoder.bn1, encoder.act1 = nn.Identity(), nn.Identity()
+    return stem
 
 
 def _folds(norm: nn.Module) -> bool:
