@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from semodepth.simulation import write_rig
@@ -41,10 +42,11 @@ def overlap(folder, options, frames=60):
 
 
 def bag(folder, options):
+    rigs.picture = partial(rigs.picture, camera=rigs.CAMERA.resized(480, 320))
     results = []
-    for frames in (200, 2000):
+    for frames in (60, 600):
         path = rigs.write_bag(folder / str(frames), "mcap", frames)
-        summary, seconds, megabytes = semodepth("predict", path, "-o", folder / f"{frames}.mcap", *options)
+        summary, seconds, megabytes = semodepth("predict", path, "-o", folder / f"out{frames}", *options)
         print(f"{frames} frames: {summary['seconds']:.2f} s of {seconds:.2f} s in all, {megabytes:.0f} MB")
         results.append((summary["seconds"], megabytes))
     print(f"time x{results[1][0] / results[0][0]:.1f}, memory x{results[1][1] / results[0][1]:.2f}")

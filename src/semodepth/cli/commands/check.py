@@ -40,4 +40,4 @@ def run(
         refuse_to_write_among_inputs(picture.parent, data)
         diagnosis = check_data(open_dataset(data, selection), frames, picture, source.track)
     print(json.dumps(asdict(diagnosis)) if as_json else diagnosis)
-    raise typer.Exit(bool(diagnosis.findings))
+    raise typer.Exit(1 if diagnosis.findings else 0)

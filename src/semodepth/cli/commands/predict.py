@@ -54,4 +54,4 @@ def run(
     print(f"{summary}\nWrote {out}", file=sys.stderr)
     if as_json:
         print(json.dumps({**asdict(summary), "out": str(out)}))
-    raise typer.Exit(bool(summary.refused))
+    raise typer.Exit(1 if summary.refused else 0)
