@@ -40,7 +40,8 @@ def make_inputs(frames: Sequence[Frame], config: NetworkConfig, slots: int | Non
     returns = np.zeros((len(frames), slots, len(Field)), np.float32)
     for padded, own in zip(returns, rows, strict=True):
         padded[: len(own)] = own
-    image = np.stack([_brightness(frame.image) if config.image_channels == 1 else frame.image for frame in frames])
+    images = [_brightness(frame.image) if config.image_channels == 1 else frame.image for frame in frames]
+    image = np.stack(images) if len(images) > 1 else np.require(images[0][None], requirements="CW")
     return Inputs(image, returns, np.stack([ray_grid(frame) for frame in frames]))
 
 

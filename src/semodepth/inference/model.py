@@ -83,13 +83,18 @@ def check_size(name: str, height: int, width: int) -> None:
 
 
 def load(
-    weights: str | Path | None = None, device: "str | torch.device | None" = None, precision: str = "auto"
+    weights: str | Path | None = None,
+    device: "str | torch.device | None" = None,
+    precision: str = "auto",
+    *,
+    compile: bool = False,
 ) -> Model:
     """A model that is ready to predict, on the fastest path that the device has.
 
     weights: a weights folder, a Hugging Face id or an exported `.onnx` file; by default, the bundled weights.
     device: "cpu", "cuda", "cuda:1", ...; by default, a GPU if there is one.
     precision: "fp32", "bf16", "fp16", or "auto", which is bf16 where the hardware has it and fp32 elsewhere.
+    compile: on a GPU, also fuse kernels with torch.compile, which is slow for each new image size and count of returns.
     """
     if precision not in PRECISIONS:
         raise InputError(f"There is no precision {precision!r}. Choose from: {', '.join(PRECISIONS)}.")
@@ -100,7 +105,7 @@ def load(
     from semodepth.inference.runner import TorchRunner
     from semodepth.weights import load_network
 
-    return Model(TorchRunner(load_network(weights), device, precision))
+    return Model(TorchRunner(load_network(weights), device, precision, compile))
 
 
 def from_network(

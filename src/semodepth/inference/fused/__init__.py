@@ -1,4 +1,4 @@
-"""A trained network rewritten for inference. The function stays the same; each rewrite is tested against its original."""
+"""A trained network rewritten for inference. It computes the same function."""
 
 from semodepth.inference.fused.rewrite import fuse
 

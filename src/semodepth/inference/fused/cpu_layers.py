@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from semodepth.inference.fused import layers
 from semodepth.nn.cells import RadarCells
