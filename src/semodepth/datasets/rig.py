@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from semodepth.datasets.base import Dataset, Sample, Selection
+from semodepth.datasets.lists import points_of, read_depth_of, read_list
 from semodepth.errors import InputError
 from semodepth.frame import Capture, read_clouds
 from semodepth.geometry import Calibration, CalibrationError
 from semodepth.geometry.points import NEAREST_DEPTH_M
 from semodepth.io.calibration import CALIBRATION_SUFFIXES, read_calibration, sensor_key
 from semodepth.io.clouds import CLOUD_SUFFIXES
-from semodepth.io.depth import DEPTH_SUFFIXES, read_depth
-from semodepth.io.files import MB, about, natural_order, read_text
+from semodepth.io.depth import DEPTH_SUFFIXES
+from semodepth.io.files import natural_order
 from semodepth.io.images import IMAGE_SUFFIXES, read_image
 
 
@@ -68,16 +69,10 @@ class RigFolder(Dataset):
         capture = self.capture(index, lidar=truth)
         frame, points, depth = capture.frame(), capture.truth(), None
         if (dense or (truth and points is None)) and (path := self._depths.get(frame.name)):
-            depth = read_depth(path)
-            if depth.shape != frame.image.shape[:2]:
-                raise InputError(
-                    f"{path}: this is {depth.shape[1]} x {depth.shape[0]}, but its image is "
-                    f"{frame.image.shape[1]} x {frame.image.shape[0]}. Save both at one size."
-                )
+            depth = read_depth_of(frame.image, path)
             depth[~np.isfinite(depth)] = 0
             if truth and points is None:
-                rows, columns = np.nonzero(depth > NEAREST_DEPTH_M)
-                points = np.stack([columns, rows, depth[rows, columns]], axis=1, dtype=np.float32)
+                points = points_of(depth * (depth > NEAREST_DEPTH_M))
         return Sample(frame, points, depth if dense else None)
 
     def _sensors(self, kind: str) -> Mapping[str, "_Files"]:
@@ -90,16 +85,14 @@ class RigFolder(Dataset):
         path = self.path / f"{split}.txt"
         if not path.is_file():
             raise InputError(f"{self.path} has no {split} split. List its stems in {path.name}, or pass --split all.")
-        with about(path):
-            lines = [line.strip().strip('"') for line in read_text(path, 64 * MB).splitlines()]
-            stems = list(dict.fromkeys(line for line in lines if line and not line.startswith("#")))
-            if missing := [stem for stem in stems if stem not in self._images]:
-                raise InputError(
-                    f"{len(missing)} of its lines name no image, such as {missing[0][:80]!r}. "
-                    "Write one image's name a line, without its folder or suffix."
-                )
-            if not stems:
-                raise InputError("this lists no frames. Write one image's stem a line.")
+        stems = list(dict.fromkeys(read_list(path)))
+        if missing := [stem for stem in stems if stem not in self._images]:
+            raise InputError(
+                f"{path}: {len(missing)} of its lines name no image, such as {missing[0][:80]!r}. "
+                "Write one image's name a line, without its folder or suffix."
+            )
+        if not stems:
+            raise InputError(f"{path} lists no frames. Write one image's stem a line.")
         return stems
 
     def _calibration_of(self, stem: str) -> Calibration:
