@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import torch
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+MIN_SIDE = 2
 MAX_PIXELS = 64_000_000
 
 
@@ -76,6 +77,8 @@ class Model:
 
 
 def check_size(name: str, height: int, width: int) -> None:
+    if min(height, width) < MIN_SIDE:
+        raise InputError(f"{name}: {width}x{height} is too small. An image needs at least {MIN_SIDE} pixels a side.")
     if height * width > MAX_PIXELS:
         raise InputError(
             f"{name}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels. Make the image smaller."

@@ -170,7 +170,8 @@ class FourDirectionLayer(nn.Module):
         super().__init__()
         radar_width = radar_width or width
         self.norm = nn.LayerNorm(width)
-        self.radar_norm = nn.LayerNorm(radar_width) if blend or modulation != "none" else None
+        self.reads_radar = blend or modulation != "none"
+        self.radar_norm = nn.LayerNorm(radar_width) if self.reads_radar else None
         self.blend = _Blend(width, radar_width) if blend else None
         self.blocks = nn.ModuleList(
             RadarModulatedMamba(width, radar_width, states, expansion, modulation) for _ in DIRECTIONS

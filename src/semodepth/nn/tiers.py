@@ -31,6 +31,8 @@ class WholeImageTier(nn.Module):
         self.embed_image = nn.Linear(channels, width)
         self.embed_radar = nn.Sequential(nn.Linear(radar_width, width), nn.ReLU())
         self.layers = nn.ModuleList(FourDirectionLayer(width, **options) for _ in range(layers))
+        if not self.layers[0].reads_radar:
+            self.embed_radar = nn.Sequential()
         self.output = ConvNorm(width, channels, 1, norm, bias=True)
 
     def forward(self, features: Tensor, radar: RadarCells) -> Tensor:
@@ -55,6 +57,8 @@ class WindowTier(nn.Module):
         self.embed_image = nn.Linear(channels, width)
         self.embed_radar = nn.Sequential(nn.Linear(radar_width, width), nn.ReLU())
         self.layer = FourDirectionLayer(width, **options)
+        if not self.layer.reads_radar:
+            self.embed_radar = nn.Sequential()
         self.output = zeroed(nn.Linear(width, channels))
 
     def forward(self, features: Tensor, radar: RadarCells, centres: Centres) -> Tensor:

@@ -1,0 +1,68 @@
+"""Each rewrite against the module that it replaces."""
+
+import copy
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from networks import shaken, tensors, tiny
+
+from semodepth.bench import random_frame
+from semodepth.inference.fused import cpu_bands, fuse, rewrite
+from semodepth.nn import FilmBlock, FourDirectionLayer, RadarCells
+from semodepth.nn.full import Head
+
+CPU = torch.device("cpu")
+sides = st.integers(1, 120)
+
+
+def fused(module):
+    return fuse(torch.nn.Sequential(copy.deepcopy(module)), CPU, torch.float32)[0]
+
+
+def cells(batch, count, width, size):
+    places = torch.randint(size[0] * size[1], (batch, count))
+    return RadarCells.summed(torch.randn(batch, count, width), places, torch.rand(batch, count) > 0.2, size)
+
+
+@settings(max_examples=25)
+@given(sides, sides, st.sampled_from([3, 32, 40]))
+def test_head(height, width, channels):
+    torch.manual_seed(0)
+    head, features = Head(5, channels).requires_grad_(False), torch.randn(2, 5, -(-height // 2), -(-width // 2))
+    torch.testing.assert_close(fused(head)(features, (height, width)), head(features, (height, width)))
+
+
+@settings(max_examples=25)
+@given(sides, sides, st.sampled_from([3, 32, 40]))
+def test_film_block_with_a_coarser_map(height, width, channels):
+    torch.manual_seed(0)
+    block = shaken(FilmBlock(9, channels, 4, coarser=5)).eval().requires_grad_(False)
+    coarser = torch.randn(2, 5, -(-height // 2), -(-width // 2))
+    inputs = torch.randn(2, 4, height, width), cells(2, 12, 4, (height, width)), coarser
+    torch.testing.assert_close(fused(block)(*inputs), block(*inputs), atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("returns", [5, 50])
+def test_directions_in_turn(returns):
+    torch.manual_seed(0)
+    layer, inputs = shaken(FourDirectionLayer(128, 8)), (torch.randn(2, 35, 128), cells(2, returns, 8, (5, 7)))
+    torch.testing.assert_close(fused(layer)(*inputs), layer(*inputs), atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("onednn", [True, False], ids=["cpu", "any device"])
+@pytest.mark.parametrize("changes", [{"encoder": "resnet18"}, {"blend": True}, {"scan_tiers": False}], ids=str)
+def test_whole_network_at_several_sizes(monkeypatch, onednn, changes):
+    monkeypatch.setattr(cpu_bands, "BAND", 10)
+    if not onednn:
+        monkeypatch.setattr(rewrite, "_onednn_computes", lambda dtype: False)
+    network = tiny(**changes)
+    fast = fused(network)
+    for size in [(75, 101), (2, 2), (64, 33), (41, 130)]:
+        inputs = tensors([random_frame(*size, 9), random_frame(*size, 0, seed=1)], network)
+        expected = network(*inputs).depth
+        assert expected.std() > 0
+        torch.testing.assert_close(fast(*inputs).depth, expected, atol=0, rtol=2e-4)
