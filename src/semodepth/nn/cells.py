@@ -57,7 +57,7 @@ class RadarCells:
         """The map whose cell i is this one's cell order[i]."""
         if self.cells is None:
             return replace(self, table=self.table.index_select(1, order))
-        return replace(self, cells=torch.empty_like(order).scatter_(0, order, torch.arange(len(order)))[self.cells])
+        return replace(self, cells=inverse(order)[self.cells])
 
     def dense(self) -> Tensor:
         """The whole (B, H x W, C) map."""
@@ -99,6 +99,11 @@ class RadarCells:
     def _add_(self, tokens: Tensor, rows: Tensor) -> Tensor:
         assert self.cells is not None
         return tokens.scatter_add_(1, self.cells[..., None].expand_as(rows), rows.to(tokens.dtype))
+
+
+def inverse(order: Tensor) -> Tensor:
+    """The permutation that undoes another."""
+    return torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
 
 
 def to_tokens(features: Tensor) -> Tensor:

@@ -1,11 +1,22 @@
 # mypy: allow-untyped-defs
-# ruff: noqa: ANN001, ANN201
+# ruff: noqa: ANN001, ANN201, ANN202
 """Numba kernels for the decoder. Thread `thread` of `threads` takes one contiguous share of the work."""
 
-from semodepth.ops.cpu.simd import LANES, full, load, maximum, scratch, store, totals
+from semodepth.ops.cpu.kernels import helper
+from semodepth.ops.cpu.simd import LANES, full, load, maximum, prefetch, scratch, store, totals
 
 ROWS = LANES  # output rows a call
 _SOURCES = 3 * (ROWS + 3)  # three taps for each coarse row that a call can read
+
+
+@helper
+def _pair(sources, weights, x):
+    return sources[x, 0], sources[x, 1], weights[x, 0], weights[x, 1]
+
+
+@helper
+def _between(taps, row, pair, dy, dx, c):
+    return load(taps, (row, pair[0], dy, dx, c)) * pair[2] + load(taps, (row, pair[1], dy, dx, c)) * pair[3]
 
 
 def sum_taps(thread, threads, taps, rows, row_weights, columns, column_weights, head, lines, out):
@@ -17,15 +28,21 @@ def sum_taps(thread, threads, taps, rows, row_weights, columns, column_weights, 
     across, readouts = scratch(_SOURCES), scratch(ROWS)
     height, width, _ = out.shape
     for x in range(width * thread // threads, width * (thread + 1) // threads):
+        left, middle, right = (
+            _pair(columns, column_weights, x),
+            _pair(columns, column_weights, x + 1),
+            _pair(columns, column_weights, x + 2),
+        )
         for c in range(0, taps.shape[4], LANES):
             for row in range(taps.shape[0]):
                 for dy in range(3):
-                    value = full(0)
                     for dx in range(3):
-                        for side in range(2):
-                            tap = load(taps, (row, columns[x + dx, side], dy, dx, c))
-                            value += tap * column_weights[x + dx, side]
-                    across[3 * row + dy] = value
+                        prefetch(taps, (row, right[1] + 2, dy, dx, c))
+                    across[3 * row + dy] = (
+                        _between(taps, row, left, dy, 0, c)
+                        + _between(taps, row, middle, dy, 1, c)
+                        + _between(taps, row, right, dy, 2, c)
+                    )
             for y in range(height):
                 value = load(head, (0, c)) if len(head) else load(out, (y, x, c))
                 for dy in range(3):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from semodepth.inference.fused import layers
-from semodepth.nn.cells import RadarCells
+from semodepth.nn.cells import RadarCells, inverse
 from semodepth.nn.selection import FourDirectionLayer, Stacked, select
 from semodepth.ops.layout import visiting_order
 
@@ -57,5 +57,5 @@ class ScansInTurn:
         total = self.bias.repeat(*tokens.shape[:2], 1)
         for weights, merge, order in zip(self.weights, self.merges, orders, strict=True):
             merged = merge(select(weights, tokens.index_select(1, order), radar.reordered(order), 1))
-            total.scatter_add_(1, order[None, :, None].expand_as(total), merged.float())
+            total += merged.index_select(1, inverse(order))
         return total.to(tokens.dtype)
