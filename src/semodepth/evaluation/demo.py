@@ -14,7 +14,7 @@ from semodepth.io.depth import write_depth
 from semodepth.io.images import write_image
 from semodepth.simulation import simulate
 
-SEED = 100_028  # far from the seeds that the bundled weights were trained on
+SEED = 100_012  # far from the seeds that the bundled weights were trained on
 
 
 class Demo(NamedTuple):
@@ -28,7 +28,7 @@ class Demo(NamedTuple):
 
 def run_demo(model: Model, folder: Path) -> Demo:
     """Write the picture and the depth, and the inputs as the files that `semodepth predict` takes."""
-    capture = simulate(SEED, width=960, height=540, scene="town", light="day", sparse="planar")
+    capture = simulate(SEED, width=1024, height=576, scene="town", light="day", sparse="planar")
     frame, calibration = capture.frame, capture.calibration
     depth = model.predict(frame).depth
     truth = project_lidar(capture.lidar.xyz, calibration.extrinsic("lidar"), calibration.camera)

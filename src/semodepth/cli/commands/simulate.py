@@ -23,16 +23,13 @@ def run(
     thermal: Annotated[bool, typer.Option("--thermal", help="One-channel thermal images.")] = False,
 ) -> None:
     """Write simulated streets, with exact depth, LiDAR and radar, as a rig folder."""
-    from rich.console import Console
-    from rich.progress import track
-
+    from semodepth.cli.source import track
     from semodepth.simulation import write_rig
 
     if val >= frames:
         raise InputError(f"--val {val} leaves none of the {frames} frames for train.txt. Make it smaller.")
     height, width = options.height_and_width(size) if size else (None, None)
-    console = Console(stderr=True)
-    seeds = track(range(seed, seed + frames), "Rendering", console=console, disable=not console.is_terminal)
+    seeds = track(range(seed, seed + frames), frames)
     write_rig(
         output, seeds, val=val, width=width, height=height, scene=scene, light=light, sparse=sparse, thermal=thermal
     )
