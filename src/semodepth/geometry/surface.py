@@ -6,9 +6,10 @@ import numpy as np
 
 from semodepth.geometry.camera import Camera
 
-# Change in log depth for each radian of view: 20 is a surface seen at 3 degrees, which only the road is flatter than.
-_STEEPEST_SURFACE = 20
-_STEEPEST_ROAD = 100
+# Change in log depth for each radian of view: 12 is a surface seen at 5 degrees, which only the road is flatter than.
+_STEEPEST_SURFACE = 12
+_STEEPEST_ROAD = 70
+_SPAN_RAD = 0.004  # slopes are taken over this angle, since from pixel to pixel they are noisy
 
 
 def surface_points(depth: np.ndarray, camera: Camera, skip: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -17,16 +18,17 @@ def surface_points(depth: np.ndarray, camera: Camera, skip: np.ndarray) -> tuple
     Left out are the pixels of `skip`, and those of an outline, which fly between a thing and what is behind it.
     """
     rays, reached = _pixel_rays(camera)
+    span = max(1, round(_SPAN_RAD * camera.fx))
     level = np.log(depth.clip(1e-3))
-    across = np.abs(np.diff(level, axis=1)) * camera.fx > _STEEPEST_SURFACE
-    recession = -np.diff(level, axis=0) * camera.fy  # going up the image; for level ground it is 1 / (y/z)
-    below = rays[1:, :, 1]
-    road = np.where(below > 0, 2.5 / below.clip(2.5 / _STEEPEST_ROAD), 0)
+    across = np.abs(level[:, span:] - level[:, :-span]) * (camera.fx / span) > _STEEPEST_SURFACE
+    recession = (level[:-span] - level[span:]) * (camera.fy / span)  # up the image; for level ground, 1 / (y/z)
+    below = rays[span:, :, 1]
+    road = np.where(below > 0, 4 / below.clip(4 / _STEEPEST_ROAD), 0)
     down = (recession < -_STEEPEST_SURFACE) | (recession > np.maximum(road, _STEEPEST_SURFACE))
     keep = reached & ~skip & (depth > 0)
-    for side in (slice(1, None), slice(None, -1)):
-        keep[:, side] &= ~across
-        keep[side] &= ~down
+    for offset in range(span + 1):
+        keep[:, offset:][:, : across.shape[1]] &= ~across
+        keep[offset:][: len(down)] &= ~down
     points = np.empty((np.count_nonzero(keep), 3), np.float32)
     points[:, 2] = depth[keep]
     points[:, :2] = rays.reshape(-1, 2).compress(keep.ravel(), axis=0) * points[:, 2:]
