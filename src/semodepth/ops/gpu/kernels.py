@@ -216,15 +216,12 @@ def scan_forward(
     at = visit(sequence, c, t, length, width, directions, channels)
     c = c[:, None]
     delta = step_sizes(step, step_bias, at, channels, GATED)
-    drive = delta * read(u, at)
-    even, odd = halves(tl.zeros_like(delta))  # as one tile, Triton would move the sum between threads on every round
+    drive, readout = delta * read(u, at), tl.zeros_like(delta)
     for n in range(size):
         a = tl.exp2(delta * (parameter(A, at, channels, size, n) * LOG2_E))
         b = drive * along_steps(B, sequence, n, t, length, size)
         first = tl.load(states + (chunk * size + n) * channels + c, c < channels, 0.0)
-        more = halves((a * recur(a, b, first, False) + b) * along_steps(C, sequence, n, t, length, size))
-        even, odd = even + more[0], odd + more[1]
-    readout = tl.reshape(tl.join(even, odd), BLOCK, STEPS)
+        readout += (a * recur(a, b, first, False) + b) * along_steps(C, sequence, n, t, length, size)
     if GATED:
         z = read(gate, at)
         readout = (readout + parameter(D, at, channels) * read(u, at)) * z * sigmoid(z)

@@ -1,0 +1,151 @@
+"""Check and time everything that runs on a GPU: python benchmarks/gpu.py [--authors FOLDER]
+
+It runs the tests, then times the scan (against mamba-ssm, if installed), the networks and a training step.
+To compare with the authors' code, name your copy of it, with an adapter.py in it: see docs/scan.md.
+`--rehearse` runs the same steps at a small size on a CPU; its figures mean nothing.
+"""
+
+import argparse
+import runpy
+import subprocess
+import sys
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from scan import SHAPES, forward_and_backward_ms, gated_inputs
+from timing import median_ms
+
+import semodepth
+from semodepth.bench import random_frame
+from semodepth.config import preset
+from semodepth.geometry import rasterise
+from semodepth.inference import from_network
+from semodepth.inputs import make_inputs
+from semodepth.nn import build_network
+from semodepth.nn.encoders import Normalise
+from semodepth.ops import gated_scan, reference
+from semodepth.training.paper import PaperLoss
+from semodepth.training.recipe import Recipe
+
+ROOT = Path(__file__).parents[1]
+
+
+def report(name, ours, theirs, target, unit="ms"):
+    comparison = "nothing to compare with" if theirs is None else f"theirs {theirs:.3f}, {theirs / ours:.2f} times"
+    print(f"{name}: {ours:.3f} {unit}; {comparison} (target: {target})", flush=True)
+
+
+def mamba_ssm_ms(tensors, width, runs):
+    """Its CUDA scan on all four directions in one call, with the reordering done beforehand and not timed."""
+    from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
+
+    def channels_first(tokens):
+        return tokens[reference.indices(tokens, width)[0]].permute(0, 2, 3, 1).contiguous()
+
+    def theirs(u, step, A, B, C, D, gate, bias):
+        return selective_scan_fn(u, step, A, B, C, D, gate, bias, delta_softplus=True)
+
+    u, step, A, B, C, D, gate, bias = (tensor.detach() for tensor in tensors)
+    u, step, gate = (channels_first(tensor).flatten(1, 2) for tensor in (u, step, gate))
+    given = u, step, A.flatten(0, 1), channels_first(B), channels_first(C), D.flatten(), gate, bias.flatten()
+    ours = channels_first(gated_scan(*tensors, width)).flatten(1, 2)
+    assert (theirs(*given) - ours).abs().max() < 0.02 * ours.abs().max(), "the two scans disagree"
+    return forward_and_backward_ms(theirs, [tensor.requires_grad_() for tensor in given], runs)
+
+
+def time_scans(shapes, device, runs):
+    for name, shape in shapes.items():
+        tensors = gated_inputs(*shape, torch.bfloat16, device)
+        ours = forward_and_backward_ms(partial(gated_scan, width=shape[2]), tensors, runs)
+        theirs = mamba_ssm_ms(tensors, shape[2], runs) if find_spec("mamba_ssm") else (None, None)
+        for direction, mine, other in zip(("forward", "backward"), ours, theirs, strict=True):
+            report(f"scan {name} {direction}", mine, other, "2 times mamba-ssm")
+
+
+def make_batch(frame, config, count, device):
+    """Our inputs, the authors' (a normalised image and a map of returns), and targets."""
+    height, width = frame.image.shape[:2]
+    batch = {name: torch.from_numpy(array) for name, array in make_inputs([frame] * count, config)._asdict().items()}
+    batch["normalised"] = Normalise()(batch["image"]).contiguous()
+    batch["radar"] = torch.from_numpy(rasterise(frame.returns.points, width, height)).float().repeat(count, 1, 1, 1)
+    batch["dense"] = torch.empty(count, height, width).uniform_(2, 80)
+    batch["sweep"] = batch["dense"] * (torch.rand(count, height, width) < 0.003)
+    return {name: tensor.to(device) for name, tensor in batch.items()}
+
+
+@torch.inference_mode()
+def time_inference(name, model, frame, runs, theirs, target):
+    batch = make_batch(frame, model.config, 1, model.device)
+    forward = partial(model.runner.forward, batch["image"], batch["returns"], batch["rays"])
+    report(f"{name}, inputs on the device", median_ms(forward, runs, warm_up=3), theirs, target)
+    print(f"{name}, with copies to and from it: {median_ms(partial(model.predict, frame), runs):.3f} ms")
+
+
+def time_training(network, depth_of, loss, batch, runs):
+    """Milliseconds and peak GB of an Adam step in bf16, under the paper's loss."""
+    optimiser, on_gpu = torch.optim.Adam(network.train().parameters(), 1e-4), batch["image"].is_cuda
+    weights = torch.tensor(list(loss.weights.values()), device=batch["image"].device) / loss.counts(batch).clamp(min=1)
+
+    def step():
+        with torch.autocast(batch["image"].device.type, torch.bfloat16):
+            depth = depth_of(batch)
+        (loss.sums(depth.float().reshape(batch["dense"].shape), batch) * weights).sum().backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+    milliseconds = median_ms(step, runs, warm_up=2)
+    return milliseconds, torch.cuda.max_memory_allocated() / 1e9 if on_gpu else float("nan")
+
+
+def time_authors(folder, frame, loss, batch, runs):
+    """Their frame in ms, at the faster of fp32 and bf16, and their training step."""
+    sys.path.insert(0, str(folder))
+    device, times = batch["image"].device, []
+    network = runpy.run_path(str(folder / "adapter.py"))["build"]().to(device).eval()
+    one = make_batch(frame, loss.network.config, 1, device)
+    for half in (False, True):
+        with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=half):
+            times.append(median_ms(partial(network, one["normalised"], one["radar"]), runs, warm_up=3))
+    step = time_training(network, lambda given: network(given["normalised"], given["radar"]), loss, batch, runs)
+    return min(times), *step
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--authors", type=Path, metavar="FOLDER")
+    parser.add_argument("--batch", type=int, default=4, help="frames in the training step")
+    parser.add_argument("--rehearse", action="store_true")
+    options = parser.parse_args()
+    if options.authors and not (options.authors / "adapter.py").is_file():
+        parser.error(f"{options.authors} has no adapter.py. See docs/scan.md.")
+    if options.rehearse:
+        device, runs, config, size, shapes = "cpu", 1, preset("tiny"), (96, 160), {"small": (1, 7, 9, 32, 4)}
+    else:
+        if not torch.cuda.is_available():
+            parser.error("PyTorch sees no CUDA GPU. To try the steps on a CPU, pass --rehearse.")
+        device, runs, config, size, shapes = "cuda", 20, preset("published"), (900, 1600), SHAPES
+        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
+        if subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/ops", "tests/inference"], cwd=ROOT).returncode:
+            sys.exit("The tests failed, so nothing was timed.")
+
+    time_scans(shapes, device, runs)
+    frame, network = random_frame(*size, 70), build_network(config, pretrained=False)
+    loss, batch = PaperLoss(network, Recipe(network=config)), make_batch(frame, config, options.batch, device)
+    theirs = time_authors(options.authors, frame, loss, batch, runs) if options.authors else (None, None, None)
+    network.to(device)
+    ours = time_training(
+        network, lambda given: network(given["image"], given["returns"], given["rays"]).depth, loss, batch, runs
+    )
+    report(f"training step of {options.batch}", ours[0], theirs[1], "2.5 times")
+    report("its peak memory", ours[1], theirs[2], "2 times", unit="GB")
+    time_inference("published", from_network(network.eval(), device), frame, runs, theirs[0], "4 ms, and 5 times")
+    default = from_network(network, device) if options.rehearse else semodepth.load(device=device)
+    time_inference("default", default, frame, runs, None, "2 ms")
+
+
+if __name__ == "__main__":
+    main()
