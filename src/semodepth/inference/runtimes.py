@@ -1,0 +1,136 @@
+"""The two runtimes for exported models. Each is imported on use, with its usage reports to its maker switched off."""
+
+import os
+import sys
+import threading
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from semodepth.errors import InputError, require_extra
+
+
+def import_onnxruntime() -> ModuleType:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return require_extra("onnxruntime", "export")
+
+
+def import_openvino() -> ModuleType:
+    """Without its model converter, which reports every import."""
+    converter = "openvino.tools.ovc"
+    hidden = sys.modules.setdefault(converter, None) is None  # type: ignore[arg-type]
+    try:
+        return require_extra("openvino", "openvino")
+    finally:
+        if hidden:
+            del sys.modules[converter]
+
+
+def open_runtime(path: Path, device: str | None, precision: str) -> "OnnxRuntime | OpenVino":
+    """`device` is cpu, cuda, cuda:N, or the name of a runtime to use on the CPU. By default, the fastest one."""
+    if device is None and find_spec("onnxruntime"):
+        device = "cuda" if "CUDAExecutionProvider" in import_onnxruntime().get_available_providers() else "cpu"
+    if device in (None, "cpu"):
+        device = "openvino" if find_spec("openvino") else "onnxruntime"
+    return OpenVino(path, precision) if device == "openvino" else OnnxRuntime(path, str(device), precision)
+
+
+def _threads() -> int:
+    """As PyTorch reads OMP_NUM_THREADS; 0 leaves it to the runtime."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "")
+    return int(wanted) if wanted.isdecimal() else 0
+
+
+def _unreadable(error: Exception) -> InputError:
+    cause = str(error).strip().splitlines()[-1][:200]
+    return InputError(f"this is not an ONNX model that can be run ({cause}). Write it again with `semodepth export`.")
+
+
+class OnnxRuntime:
+    name, precision = "onnxruntime", "fp32"
+
+    def __init__(self, path: Path, device: str, precision: str) -> None:
+        onnxruntime, (kind, _, number) = import_onnxruntime(), device.partition(":")
+        if device != self.name and (kind != "cuda" or not (number or "0").isdecimal()):
+            raise InputError(f"an exported model cannot run on {device!r}. Use cpu, cuda, onnxruntime or openvino.")
+        if precision not in ("auto", "fp32"):
+            raise InputError(f"ONNX Runtime runs it in fp32, not {precision}. For bf16, use OpenVINO.")
+        provider = "CUDAExecutionProvider" if kind == "cuda" else "CPUExecutionProvider"
+        no_gpu = InputError("ONNX Runtime cannot use this GPU. Install onnxruntime-gpu, or use --device cpu.")
+        if provider not in onnxruntime.get_available_providers():
+            raise no_gpu
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = _threads(), 3
+        settings = {"device_id": int(number or 0), "use_tf32": 0} if kind == "cuda" else {}
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, [(provider, settings)])
+        except Exception as error:  # its errors have no common base
+            raise _unreadable(error) from error
+        if provider not in self._session.get_providers():
+            raise no_gpu
+        self.device = device if kind == "cuda" else "cpu"
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.shapes = {given.name: tuple(given.shape) for given in self._session.get_inputs()}
+
+    def __call__(self, arrays: dict[str, np.ndarray]) -> list[np.ndarray]:
+        return self._session.run(None, arrays)
+
+
+class OpenVino:
+    name, device = "openvino", "cpu"
+
+    def __init__(self, path: Path, precision: str) -> None:
+        openvino = import_openvino()
+        core = openvino.Core()
+        has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        self.precision = {"auto": "bf16" if has_bf16 else "fp32"}.get(precision, precision)
+        if self.precision not in ("fp32", "bf16" if has_bf16 else "fp32"):
+            raise InputError(f"OpenVINO cannot run it in {precision} on this CPU. Use --precision auto.")
+        try:
+            model = core.read_model(path)
+            notes = model.get_rt_info(["framework"]).value if model.has_rt_info(["framework"]) else {}
+            self.metadata: dict[str, str] = {key: model.get_rt_info(["framework", key]).value for key in notes}
+            self.shapes = {given.any_name: tuple(given.shape) for given in model.inputs}
+            stages = _split_at_radar(openvino, model) if self.precision == "bf16" else [(model, "f32")]
+            settings = {"INFERENCE_NUM_THREADS": _threads(), "ENABLE_CPU_PINNING": False}
+            self._stages = [
+                core.compile_model(part, "CPU", settings | {"INFERENCE_PRECISION_HINT": kind}).create_infer_request()
+                for part, kind in stages
+            ]
+        except RuntimeError as error:
+            raise _unreadable(error) from error
+        self._busy = threading.Lock()
+
+    def __call__(self, arrays: dict[str, np.ndarray]) -> list[np.ndarray]:
+        with self._busy:
+            for stage in self._stages:
+                given = {port: arrays[port.any_name] for port in stage.model_inputs}
+                found = stage.infer(given, share_inputs=True, share_outputs=stage is not self._stages[-1])
+                arrays = arrays | {name: array for port, array in found.items() for name in port.names}
+            return list(found.values())
+
+
+def _split_at_radar(openvino: ModuleType, model: Any) -> list[tuple[Any, str]]:
+    """What depends on the image alone, for bf16, and the rest, whose pixel positions and log depths need float32."""
+    sources: dict[str, set[str]] = {}
+    cuts: dict[Any, Any] = {}
+    for node in model.get_ordered_ops():
+        own = {node.output(0).any_name} if node.get_type_name() == "Parameter" else set()
+        given = [(port, sources[port.get_source_output().get_node().get_name()]) for port in node.inputs()]
+        sources[node.get_name()] = own = own.union(*(names for _, names in given))
+        for port, names in given:
+            if names == {"image"} != own:
+                tensor = port.get_source_output()
+                if tensor not in cuts:
+                    cuts[tensor] = openvino.opset13.parameter(tensor.shape, tensor.element_type)
+                    for end in (tensor, cuts[tensor].output(0)):
+                        end.get_tensor().set_names({f"cut{len(cuts)}"})
+                port.replace_source_output(cuts[tensor].output(0))
+    image, *others = model.get_parameters()
+    return [
+        (openvino.Model(list(cuts), [image]), "bf16"),
+        (openvino.Model(model.get_results(), [*cuts.values(), *others]), "f32"),
+    ]

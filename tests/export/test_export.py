@@ -1,0 +1,193 @@
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import torch
+from msgspec.structs import replace
+from ops.cases import problem
+
+import semodepth
+from semodepth.config import LightConfig, preset
+from semodepth.inference import Prediction, from_network
+from semodepth.inference.runtimes import import_onnxruntime
+from semodepth.io.images import write_image
+from semodepth.nn import build_network
+from semodepth.ops import causal_conv_silu, gated_scan, reference
+from semodepth.weights import save_weights
+
+pytest.importorskip("onnxscript")
+import onnx
+
+from semodepth.export import export, trace
+from semodepth.export.check import TOLERANCE, difference, street
+
+SIZE = (70, 118)
+RUNTIMES = [
+    "onnxruntime",
+    pytest.param("openvino", marks=pytest.mark.skipif(not find_spec("openvino"), reason="needs openvino")),
+]
+
+
+@pytest.fixture(scope="module")
+def light(tmp_path_factory):
+    """The default design on a small encoder with random weights, none of them zero, and its exported file."""
+    torch.manual_seed(0)
+    small = LightConfig(encoder="test_vit.r160_in1k", encoder_blocks=(0,), tokens=100, width=16, scan_width=16)
+    network = build_network(replace(preset("default"), light=small), pretrained=False).eval()
+    for parameter in network.parameters():
+        if not parameter.any():
+            parameter.detach().normal_(0, 0.05)
+    path = tmp_path_factory.mktemp("light") / "model.onnx"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("semodepth.weights.load_network", lambda _: network)
+        export(path, SIZE, slots=48)
+    return network, path
+
+
+def test_the_file_stands_alone(light):
+    _, path = light
+    model = onnx.load(path)
+    onnx.checker.check_model(model, full_check=True)
+    assert {node.domain for node in model.graph.node} == {""} and not model.functions
+    assert [given.name for given in model.graph.input] == ["image", "returns", "rays"]
+    assert [found.name for found in model.graph.output] == ["depth", "confidence"]
+    assert list(path.parent.iterdir()) == [path]
+    assert semodepth.__path__[0].encode() not in path.read_bytes()
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_runtime_agrees_with_pytorch_frame_after_frame(light, runtime):
+    network, path = light
+    ours, exported = from_network(network, "cpu", "fp32"), semodepth.load(path, runtime, "fp32")
+    frames = [street(seed, SIZE, count) for seed, count in [(7, 30), (8, 0), (9, 48)]]
+    assert (exported.config, exported.scan_backend) == (network.config, runtime)
+    assert max(map(difference, ours.predict(frames), exported.predict(frames))) < TOLERANCE
+
+
+def test_auto_precision_is_close_and_surplus_returns_are_thinned(light):
+    frame = street(7, SIZE, 500)
+    auto, exact = (semodepth.load(light[1], "cpu", precision).predict(frame) for precision in ("auto", "fp32"))
+    assert np.abs(np.log(auto.depth / exact.depth)).mean() < 0.01
+
+
+def test_commands_import_neither_torch_nor_telemetry(light, tmp_path):
+    from semodepth.simulation import write_rig
+
+    write_rig(tmp_path / "rig", range(2), height=SIZE[0], width=SIZE[1])
+    code = f"""
+import contextlib, sys
+from semodepth.cli.app import app
+for command in (["predict", "rig", "-o", "out"], ["eval", "rig"], ["bench", "--size", "70x118", "--runs", "1"]):
+    app([*command, "--weights", {str(light[1])!r}], standalone_mode=False)
+assert not {{"torch", "numba", "openvino_telemetry"}} & sys.modules.keys()
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [np.load(path).shape for path in (tmp_path / "out").glob("*.npy")] == [SIZE, SIZE]
+
+
+def test_the_authors_network_passes_parity_in_onnx_runtime(shared, cli, tmp_path):
+    case, checkpoint, model = shared / "parity/cases/sparse", tmp_path / "authors.pth", tmp_path / "model.onnx"
+    subprocess.run([sys.executable, shared / "parity/make_checkpoint.py", checkpoint], check=True)
+    assert cli("convert", checkpoint, "--max-depth", 120, "-o", tmp_path / "weights").code == 0
+    assert cli("export", "--weights", tmp_path / "weights", "--size", "148x260", "--returns", 48, "-o", model).code == 0
+    frame = semodepth.Frame.from_files(f"{case}.png", f"{case}.radar.npy", projected=True)
+    depth = semodepth.load(model, "onnxruntime").predict(frame).depth
+    assert np.abs(np.log(depth / np.load(f"{case}.depth.npy"))).max() < 2e-3
+    assert len(onnx.load(model).graph.node) < 5000
+
+
+def test_the_scan_is_stable_for_any_step_and_its_graph_does_not_grow():
+    class Block(torch.nn.Module):
+        def forward(self, x, step, A, B, C, D, gate, bias):
+            return gated_scan(causal_conv_silu(x, A[..., :4].tanh(), D, 5), step, A, B, C, D, gate, bias, 5)
+
+    nodes = set()
+    for height in (2, 300):
+        (x, step, A, B, C, D, gate, bias), _ = problem("gated_scan", height, 5, channels=6)
+        tensors = [tensor.contiguous() for tensor in (x, step * step.abs() ** 5, A, B, C, D, gate, bias)]
+        with trace.quietly():
+            program = torch.onnx.export(Block().eval(), tuple(tensors), **trace.OPTIONS)
+        session = import_onnxruntime().InferenceSession(program.model_proto.SerializeToString())
+        (y,) = session.run(
+            None, {given.name: t.numpy() for given, t in zip(session.get_inputs(), tensors, strict=True)}
+        )
+        u = reference.causal_conv_silu(x, A[..., :4].tanh(), D, 5)
+        expected = reference.gated_scan(u, *tensors[1:], 5).numpy()
+        np.testing.assert_allclose(y, expected, atol=1e-5 * np.abs(expected).max())
+        nodes.add(len(program.model.graph))
+    assert len(nodes) == 1
+
+
+@pytest.mark.parametrize("wrong", ["everywhere", "with radar"])
+def test_a_mismatch_fails_and_keeps_the_old_file(light, tmp_path, monkeypatch, cli, wrong):
+    network, good = light
+
+    def spoil(_, inputs, output):
+        changed = wrong == "everywhere" or inputs[1].any()
+        return output._replace(depth=output.depth * (1.01 if changed else 1))
+
+    monkeypatch.setattr("semodepth.weights.load_network", lambda _: network)
+    monkeypatch.setattr(trace, "write_onnx", lambda *given: given[-1].write_bytes(good.read_bytes()))
+    (old := tmp_path / "model.onnx").write_text("old")
+    with network.register_forward_hook(spoil):
+        done = cli("export", "--size", "70x118", "--returns", 48, "-o", old)
+    assert done.code == 1 and f"with {int(wrong != 'everywhere')} returns it differs from PyTorch" in done.err
+    assert list(tmp_path.iterdir()) == [old] and old.read_text() == "old"
+
+
+def test_the_check_forgives_only_a_few_pixels_of_sky():
+    def with_sky(pixels):
+        depth = np.full((200, 200), 10.0)
+        depth[0, :pixels] = 100
+        return Prediction(depth, np.ones_like(depth), 100)
+
+    assert difference(with_sky(0), with_sky(3)) == 0
+    assert difference(with_sky(0), with_sky(30)) > TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-o", "model.pth"], "ends in .onnx"),
+        (["--size", "8x8"], "at least 32"),
+        (["--size", "90000x90000"], "at most"),
+        (["--returns", 0], "1 to 128"),
+        (["--weights", "model.onnx"], "already exported"),
+    ],
+)
+def test_bad_requests(cli, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    save_weights(tmp_path / "tiny", build_network(preset("tiny"), pretrained=False), "")
+    done = cli("export", "--weights", "tiny", "--size", "64x64", "-o", "model.onnx", *arguments)
+    assert done.code == 1 and message in done.err
+    assert [path.name for path in tmp_path.iterdir()] == ["tiny"]
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_bad_files(light, tmp_path, runtime):
+    foreign = onnx.load(light[1])
+    del foreign.metadata_props[:]
+    whole = foreign.SerializeToString()
+    for content, message in [(b"", "not an"), (b"text", "not an"), (whole[:9000], "not an"), (whole, "not one of")]:
+        (tmp_path / "bad.onnx").write_bytes(content)
+        with pytest.raises(semodepth.InputError, match=f"bad.onnx: .*{message}"):
+            semodepth.load(tmp_path / "bad.onnx", runtime)
+    with pytest.raises(semodepth.InputError, match="no such file"):
+        semodepth.load(tmp_path / "absent.onnx", runtime)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "--size 64x96"),
+        (["--device", "mps"], "cannot run on"),
+        (["--precision", "fp16", "--device", "cpu"], "fp16"),
+    ],
+)
+def test_bad_use(light, cli, tmp_path, arguments, message):
+    write_image(tmp_path / "a.png", street(1, (64, 96), 0).image)
+    done = cli("predict", tmp_path / "a.png", "--weights", light[1], "-o", tmp_path / "a.npy", *arguments)
+    assert done.code == 1 and message in done.err
