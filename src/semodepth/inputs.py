@@ -41,7 +41,7 @@ def make_inputs(frames: Sequence[Frame], config: NetworkConfig, slots: int | Non
     for padded, own in zip(returns, rows, strict=True):
         padded[: len(own)] = own
     images = [_brightness(frame.image) if config.image_channels == 1 else frame.image for frame in frames]
-    image = np.stack(images) if len(images) > 1 else np.require(images[0][None], requirements="CW")
+    image = np.stack(images) if len(images) > 1 else np.require(images[0][None], requirements=["C", "W"])
     return Inputs(image, returns, np.stack([ray_grid(frame) for frame in frames]))
 
 

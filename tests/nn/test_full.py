@@ -95,7 +95,10 @@ def test_saturated_pixels_keep_a_gradient_only_if_the_config_says_so(clamp, trai
     assert bool(level.grad[2] > 0) == learns
 
 
-@pytest.mark.parametrize(("encoder", "cause"), [("resnet33", "no model"), ("test_convnext", "strides 2 to 32")])
+@pytest.mark.parametrize(
+    ("encoder", "cause"),
+    [("resnet33", "no model"), ("resnet34.typo", "no model"), ("test_convnext", "strides 2 to 32")],
+)
 def test_an_unusable_encoder_is_named(encoder, cause):
     with pytest.raises(InputError, match=cause):
         build_network(msgspec.structs.replace(preset("tiny"), encoder=encoder), pretrained=False)

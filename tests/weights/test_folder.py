@@ -49,6 +49,13 @@ def test_loading_is_strict(folder, damage, cause):
         load_network(folder)
 
 
+def test_another_depth_range_is_named(folder):
+    path = folder / "config.json"
+    path.write_text(path.read_text().replace('"max_depth": 60', '"max_depth": 80'))
+    with pytest.raises(InputError, match=r"0.5 to 60 m, but config.json says 0.5 to 80 m"):
+        load_network(folder)
+
+
 def test_a_cut_file_is_named(folder):
     path = folder / "model.safetensors"
     path.write_bytes(path.read_bytes()[:-100])

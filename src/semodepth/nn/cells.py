@@ -82,7 +82,7 @@ class RadarCells:
         """(B, H x W) the row of `table` that each cell holds."""
         batch, count, _ = self.table.shape
         rows = torch.arange(count, device=self.table.device).repeat(batch, 1)
-        if self.cells is None:
+        if self.cells is None or self.listed is None:
             return rows
         return rows.new_zeros(batch, self.size[0] * self.size[1]).scatter_add_(1, self.cells, rows[:, 1:] * self.listed)
 

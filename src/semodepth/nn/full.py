@@ -1,5 +1,7 @@
 """SemoDepth at the paper's size: a ResNet, the radar graph and the Multi-View Scan Pyramid (MVSP)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -58,7 +60,7 @@ class Level(nn.Module):
         self.resize_quirk = config.resize_quirk
         inputs, radar_width = coarser + skip, config.radar_width
         self.embed_radar = nn.Sequential(nn.Linear(radar_width, radar_width), nn.ReLU())
-        options = {"states": config.states, "modulation": config.modulation, "blend": config.blend}
+        options: dict[str, Any] = {"states": config.states, "modulation": config.modulation, "blend": config.blend}
         self.scan: WholeImageTier | WindowTier | None = None
         if config.scan_tiers and stride >= 16:
             self.scan = WholeImageTier(inputs, radar_width, config.scan_width, config.scan_layers, **options)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import cast
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
@@ -27,7 +28,9 @@ def save_weights(folder: Path | str, network: nn.Module, card: str) -> None:
     folder = Path(folder)
     check_free(folder)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in stored_state(network).items()}
-    files = {TENSORS: save(tensors), CARD: card.encode(), CONFIG: encode_config(cast(NetworkConfig, network.config))}
+    config = cast(NetworkConfig, network.config)
+    model = save(tensors, {"depth_range": _depth_range(config)})
+    files = {TENSORS: model, CARD: card.encode(), CONFIG: encode_config(config)}
     if folder.exists():
         for name, content in files.items():
             with atomic_path(folder / name) as path:
@@ -57,6 +60,7 @@ def load_network(weights: Path | str | None = None) -> nn.Module:
     folder = locate(weights)
     config = read_config(folder)
     found = read_tensors(folder / TENSORS)
+    _check_depth_range(folder, config)
     if config.light is None:
         with Uninitialised():
             network = build_network(config, pretrained=False)
@@ -67,6 +71,21 @@ def load_network(weights: Path | str | None = None) -> nn.Module:
         raise InputError(f"{folder / TENSORS} does not fit {CONFIG} ({problems}). Restore both from one saved folder.")
     network.load_state_dict(found, strict=False)  # lacks only the frozen encoder
     return network.eval()
+
+
+def _depth_range(config: NetworkConfig) -> str:
+    return f"{config.min_depth:g} to {config.max_depth:g} m"
+
+
+def _check_depth_range(folder: Path, config: NetworkConfig) -> None:
+    """Another range fits every tensor, and gives wrong metres."""
+    with safe_open(folder / TENSORS, "pt") as file:
+        trained = (file.metadata() or {}).get("depth_range", _depth_range(config))
+    if trained != _depth_range(config):
+        raise InputError(
+            f"{folder / TENSORS} was made for depths of {trained}, but {CONFIG} says {_depth_range(config)}. "
+            "Restore the config; for another range, train or convert again."
+        )
 
 
 def stored_state(network: nn.Module) -> dict[str, Tensor]:

@@ -1,6 +1,7 @@
 """Which module becomes which."""
 
 from types import ModuleType
+from typing import Any
 
 import torch
 from timm.models import FeatureListNet
@@ -82,14 +83,14 @@ def _rewrite_for_cpu(network: nn.Module, dtype: torch.dtype) -> nn.Module:
     return _rewrite(network, dtype, cpu_layers)
 
 
-def _take_stem(encoder: FeatureListNet) -> nn.Conv2d:
+def _take_stem(encoder: Any) -> nn.Conv2d:
     """A ResNet's first convolution with its norm folded in. The norm and the ReLU leave the encoder."""
     stem = _folded(encoder.conv1, encoder.bn1)
     encoder.bn1, encoder.act1 = nn.Identity(), nn.Identity()
     return stem
 
 
-def _folds(norm: nn.Module) -> bool:
+def _folds(norm: object) -> bool:
     return type(norm) in (nn.BatchNorm2d, nn.Identity)
 
 
