@@ -1,3 +1,4 @@
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,4 +37,5 @@ def cli(capsys):
             main([str(argument) for argument in arguments])
         return Finished(stop.value.code, *capsys.readouterr())
 
-    return run
+    yield run
+    logging.getLogger("semodepth").handlers.clear()  # they write to this test's captured stream

@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from semodepth.frame import Frame
     from semodepth.geometry import Calibration, Camera, Returns
     from semodepth.inference import Prediction, load
+    from semodepth.io.calibration import read_calibration
 
-__all__ = ["Calibration", "Camera", "Frame", "InputError", "Prediction", "Returns", "load"]
+__all__ = ["Calibration", "Camera", "Frame", "InputError", "Prediction", "Returns", "load", "read_calibration"]
 
 # Resolved on first use, so that `semodepth --help` imports nothing heavy.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Prediction": "inference",
     "Returns": "geometry",
     "load": "inference",
+    "read_calibration": "io.calibration",
 }
 
 
