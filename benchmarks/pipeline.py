@@ -14,6 +14,8 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from semodepth.simulation import write_rig
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -30,15 +32,17 @@ def semodepth(*arguments):
     return document, time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
-def overlap(folder, options, frames=60):
+def overlap(folder, options, frames=40):
     write_rig(folder / "one", [0], width=1600, height=900, sparse="planar", scene="town", light="day")
     for source in (folder / "one").glob("*/*"):
         (target := folder / "rig" / source.parent.name).mkdir(parents=True)
         for index in range(frames):
             (target / f"{index}{source.suffix}").hardlink_to(source)
     network_ms = semodepth("bench", "--size", "900x1600", *options)[0]["median_ms"]
-    predict_ms = semodepth("predict", folder / "rig", "-o", folder / "out", *options)[0]["seconds"] / frames * 1000
-    print(f"bench {network_ms:.1f} ms; predict {predict_ms:.1f} ms a frame: {predict_ms / network_ms:.2f} times")
+    mean_ms = semodepth("predict", folder / "rig", "-o", folder / "out", *options)[0]["seconds"] / frames * 1000
+    median_ms = np.median(np.diff(sorted(path.stat().st_mtime_ns for path in (folder / "out").glob("*.npy")))) / 1e6
+    print(f"bench: median {network_ms:.1f} ms. predict: median {median_ms:.1f} ms, {median_ms / network_ms:.2f} times")
+    print(f"predict's mean over {frames} frames, with the slower first one: {mean_ms:.1f} ms")
 
 
 def bag(folder, options):
