@@ -31,15 +31,22 @@ def median_ms(work, runs):
     return statistics.median(milliseconds(work) for _ in range(runs))
 
 
-def yardsticks(folder):
-    """The unit, and the GFLOP/s of oneDNN's best case. Also writes weights for the presets that ship none."""
+def write_weights(folder):
+    """Untrained ones, for the presets that ship none."""
+    from semodepth.config import preset
+    from semodepth.nn import build_network
+    from semodepth.weights import save_weights
+
+    for name in "published", "paper":
+        save_weights(folder / name, build_network(preset(name), pretrained=False), "")
+
+
+def yardsticks():
+    """The unit, and the GFLOP/s of oneDNN's best case."""
     import timm
     import torch
 
-    from semodepth.config import preset
     from semodepth.inference.fused.cpu_layers import Conv
-    from semodepth.nn import build_network
-    from semodepth.weights import save_weights
 
     torch.set_grad_enabled(False)
     resnet, image = timm.create_model("resnet34", features_only=True).eval(), torch.randn(1, 3, *SIZE)
@@ -49,8 +56,6 @@ def yardsticks(folder):
             conv = Conv(torch.nn.Conv2d(256, 256, 3), dtype)
             features = torch.randn(1, 98, 98, 256, dtype=dtype).permute(0, 3, 1, 2)
             rates[precision] = 2e-6 * 96 * 96 * 256 * 256 * 9 / median_ms(lambda c=conv, f=features: c(f), 15)
-    for name in "published", "paper":
-        save_weights(folder / name, build_network(preset(name), pretrained=False), "")
     return unit, rates
 
 
@@ -89,7 +94,9 @@ def gflop(model, frame):
     return counter.get_total_flops() / 1e9
 
 
-def speed(presets, unit, rates):
+def speed(presets):
+    unit, rates = alone(yardsticks)
+    print(f"One unit is {unit:.0f} ms. The floor:", ", ".join(f"{r:.0f} GFLOP/s in {p}" for p, r in rates.items()))
     print(
         "\n| preset | precision | ms | units | peak GB | GFLOP | time over the floor |\n|---|---|---|---|---|---|---|"
     )
@@ -103,7 +110,7 @@ def speed(presets, unit, rates):
             )
 
 
-def scaling(presets, *_):
+def scaling(presets):
     print("\n| preset | size | returns | time, over the first row's | peak GB |\n|---|---|---|---|---|")
     for name in "published", "default":
         rows = alone(measure, presets[name], "auto", SIZE, [RETURNS, 0, 50_000], 3)
@@ -114,7 +121,7 @@ def scaling(presets, *_):
             )
 
 
-def start(presets, *_):
+def start(presets):
     import numpy as np
 
     from semodepth.io.images import write_image
@@ -144,11 +151,10 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        unit, rates = alone(yardsticks, folder)
-        print(f"One unit is {unit:.0f} ms. The floor:", ", ".join(f"{r:.0f} GFLOP/s in {p}" for p, r in rates.items()))
+        alone(write_weights, folder)
         presets = {"published": folder / "published", "paper": folder / "paper", "default": options.weights}
         for part in options.parts:
-            parts[part](presets, unit, rates)
+            parts[part](presets)
 
 
 if __name__ == "__main__":

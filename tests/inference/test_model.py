@@ -10,7 +10,7 @@ from networks import tiny
 import semodepth
 from semodepth import Frame, InputError
 from semodepth.bench import random_frame
-from semodepth.inference import from_network
+from semodepth.inference import from_network, heap
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +26,17 @@ def test_a_list_of_any_sizes_gives_what_each_frame_gives_alone(model):
         assert prediction.depth.shape == frame.image.shape[:2] and prediction.depth.dtype == np.float32
         np.testing.assert_allclose(prediction.depth, expected.depth, rtol=1e-6)
     assert model.predict([]) == []
+
+
+@pytest.mark.skipif(not heap.Heap.available(), reason="needs glibc")
+def test_a_large_frame_gives_the_same_depth_and_leaves_the_allocator_as_it_was(model, monkeypatch):
+    frame = random_frame(40, 50, 5)
+    expected = model.predict(frame).depth
+    monkeypatch.setattr(heap, "LARGE_FRAME", 0)
+    np.testing.assert_array_equal(model.predict(frame).depth, expected)
+    before = heap.resident_bytes()
+    np.ones(200 << 20, np.uint8)
+    assert heap.resident_bytes() < before + (50 << 20)
 
 
 def test_views_of_read_only_images_work(model):

@@ -1,7 +1,7 @@
 """A network on PyTorch."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from threading import Lock
 from typing import cast
 
@@ -14,7 +14,7 @@ from semodepth.errors import InputError
 from semodepth.inference.fused import fuse
 from semodepth.inference.graphs import Forward, Graphed
 from semodepth.inference.hardware import DTYPES, choose_device, choose_precision
-from semodepth.inference.heap import bound_heap
+from semodepth.inference.heap import Heap
 from semodepth.inputs import Inputs
 from semodepth.nn import DepthOutput
 from semodepth.ops import scan_backend
@@ -36,8 +36,7 @@ class TorchRunner:
         self.network = fuse(network, self._device, DTYPES[self.precision])
         if compile:
             self.network.compile(dynamic=False)
-        if self._device.type == "cpu":
-            bound_heap(self.network, self.precision)
+        self._heap = Heap(self.network, self.precision) if self._device.type == "cpu" and Heap.available() else None
         self._run: Forward = Graphed(self.network, self._device) if self._device.type == "cuda" else self._eagerly
         self._lock = Lock()
 
@@ -48,7 +47,8 @@ class TorchRunner:
 
     def forward(self, image: Tensor, returns: Tensor, rays: Tensor) -> DepthOutput:
         """The network alone, with its result left on the device, where it is valid until the next call."""
-        with torch.inference_mode(), self._arithmetic():
+        memory = self._heap.frame(image.shape[:3].numel()) if self._heap else nullcontext()
+        with torch.inference_mode(), self._arithmetic(), memory:
             return self._run(image, returns, rays)
 
     def _eagerly(self, *inputs: Tensor) -> DepthOutput:
