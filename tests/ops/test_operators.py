@@ -194,3 +194,13 @@ def test_an_old_cpu_with_nowhere_to_cache():
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, env=os.environ | settings)
     assert done.returncode == 0
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_no_tensor_holds_the_state_of_every_step(backend, monkeypatch):
+    monkeypatch.setitem(backends._MODULES, "numba", backends._MODULES[backend])
+    tensors, _ = problem("selective_scan", 1, 256, batch=1, channels=64, states=16)
+    tensors = [tensor.clone().requires_grad_() for tensor in tensors]
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        ops.selective_scan(*tensors).sum().backward()
+    assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < 256 * 64 * 16 * 4 / 4

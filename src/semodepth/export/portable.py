@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from onnxscript import opset18 as op
 from torch.nn import functional as F
 
-from semodepth.export.values import Value, constant
+from semodepth.export.values import Value, constant, op
 
 _FEW_CHANNELS = 3
 

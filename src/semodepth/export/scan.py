@@ -2,9 +2,8 @@
 
 import numpy as np
 from onnxscript import BOOL, FLOAT, INT64, graph, script
-from onnxscript import opset18 as op
 
-from semodepth.export.values import Value, constant
+from semodepth.export.values import Value, constant, op
 from semodepth.ops.layout import visiting_order
 
 

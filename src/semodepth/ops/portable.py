@@ -60,4 +60,4 @@ def conv_forward(x: Tensor, weight: Tensor, bias: Tensor, width: int, y: Tensor)
 
 
 def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: int) -> tuple[Tensor, ...]:
-    return _pull_back(lambda *given: reference.causal_conv_silu(*given, width).to(x.dtype), [x, weight, bias], grad)
+    return _pull_back(lambda x, w, b: reference.causal_conv_silu(x, w, b, width).to(x.dtype), [x, weight, bias], grad)

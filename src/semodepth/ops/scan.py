@@ -73,18 +73,8 @@ def scan(
 
 
 @torch.library.register_fake(scan)
-def _outputs(
-    u: Tensor,
-    step: Tensor,
-    A: Tensor,
-    B: Tensor,
-    C: Tensor,
-    D: Tensor | None,
-    gate: Tensor | None,
-    step_bias: Tensor | None,
-    width: int,
-    keep_states: bool,
-) -> tuple[Tensor, Tensor]:
+def _outputs(*arguments: Any) -> tuple[Tensor, Tensor]:
+    u, step, A, B, C, D, gate, step_bias, width, keep_states = arguments
     check_map(u, width)
     batch, length, directions, channels = u.shape
     size = A.shape[-1]

@@ -15,7 +15,7 @@ from semodepth.ops.layout import visiting_order
 
 Argument = torch.Tensor | bool | int | float
 
-_SCALARS = {bool: numba.boolean, int: numba.intp, float: numba.float32}
+_SCALARS: dict[type, Any] = {bool: numba.boolean, int: numba.intp, float: numba.float32}
 _HELD_AS = {torch.bfloat16: torch.uint16, torch.float16: torch.int16}
 _LARGEST_BLOCK = 512  # channels
 _WORK_FOR_A_THREAD = 1 << 15  # elements
@@ -47,14 +47,15 @@ def run(kernel: Callable[..., None], threads: int, *arguments: Argument) -> None
     values = [
         a.detach().view(_HELD_AS.get(a.dtype, a.dtype)).numpy() if isinstance(a, torch.Tensor) else a for a in arguments
     ]
-    compiled = _compile(kernel, tuple((v.dtype, v.ndim) if isinstance(v, np.ndarray) else type(v) for v in values))
+    kinds: list[Any] = [(v.dtype, v.ndim) if isinstance(v, np.ndarray) else type(v) for v in values]
+    compiled = _compile(kernel, (int, int, *kinds))
     _in_parallel([partial(compiled, thread, threads, *values) for thread in range(threads)])
 
 
 @cache
 def _compile(kernel: Callable[..., None], arguments: tuple[Any, ...]) -> Callable[..., None]:
     """One compilation serves all strides."""
-    kinds = [_SCALARS.get(a) or numba.types.Array(numba.from_dtype(a[0]), a[1], "A") for a in (int, int, *arguments)]
+    kinds = [_SCALARS.get(a) or numba.types.Array(numba.from_dtype(a[0]), a[1], "A") for a in arguments]
     jit = partial(numba.njit, tuple(kinds), nogil=True, error_model="numpy", _nrt=False)
     try:
         return jit(cache=True)(kernel)

@@ -28,7 +28,8 @@ _X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 def _has_feature(name: str) -> bool:
     """Whether Numba compiles for a CPU with this x86 feature. Its cache is keyed on the same list."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    named = config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = get_host_cpu_features() if named is None else named
     return f"+{name}" in features.split(",")
 
 

@@ -17,7 +17,7 @@ import triton.language as tl
 LOG2_E = tl.constexpr(1.4426950408889634)
 
 # One compilation serves every image size.
-kernel = triton.jit(do_not_specialize=["length", "width", "directions", "size"])
+kernel = triton.jit(do_not_specialize=["length", "width", "directions"])
 
 
 @triton.jit
@@ -163,7 +163,7 @@ def gather(B, C, B_out, C_out, length, width, directions, channels, BLOCK: tl.co
 
 @kernel
 def summarise(
-    source, step, A, B, gate, step_bias, added, spans, size, length, width, directions, channels,
+    source, step, A, B, gate, step_bias, added, spans, size: tl.constexpr, length, width, directions, channels,
     GATED: tl.constexpr, REVERSE: tl.constexpr, BLOCK: tl.constexpr, STEPS: tl.constexpr,
 ):  # fmt: skip
     """The state that a chunk leaves when it starts from zero, and its sum of delta.
@@ -186,17 +186,17 @@ def summarise(
         tl.store(added + (chunk * size + n) * channels + c, h, c < channels)
 
 
-@triton.jit(do_not_specialize=["chunks", "size", "directions", "channels"])
+@triton.jit(do_not_specialize=["chunks", "directions", "channels"])
 def carry(
-    A, states, spans, chunks, size, directions, channels,
+    A, states, spans, chunks, size: tl.constexpr, directions, channels,
     REVERSE: tl.constexpr, BLOCK: tl.constexpr, STEPS: tl.constexpr,
 ):  # fmt: skip
     """Replace what each chunk adds with the state before it. A program takes one state, STEPS chunks at a time."""
     row, _, c, t = locate(STEPS, channels, BLOCK, STEPS)
     sequence, n, c = (row // size).to(tl.int64), row % size, c[:, None]
     rate = tl.load(A + (sequence % directions * channels + c) * size + n, c < channels, 0.0).to(tl.float32) * LOG2_E
-    h = tl.zeros(c.shape, tl.float32)
-    for start in range(0, chunks, STEPS):
+    h, start = tl.zeros(c.shape, tl.float32), tl.zeros((), tl.int32)
+    while start < chunks:  # Triton 3.6's interpreter cannot take a range up to an argument
         done = start + t[None, :]
         chunk = sequence * chunks + (chunks - 1 - done if REVERSE else done)
         inside, offset = (c < channels) & (done < chunks), (chunk * size + n) * channels + c
@@ -205,11 +205,12 @@ def carry(
         before = recur(a, b, h, False)
         tl.store(states + offset, before, inside)
         h = tl.sum(tl.where(t[None, :] == STEPS - 1, a * before + b, 0.0), 1, keep_dims=True)
+        start += STEPS
 
 
 @kernel
 def scan_forward(
-    u, step, A, B, C, D, gate, step_bias, states, y, size, length, width, directions, channels,
+    u, step, A, B, C, D, gate, step_bias, states, y, size: tl.constexpr, length, width, directions, channels,
     GATED: tl.constexpr, BLOCK: tl.constexpr, STEPS: tl.constexpr,
 ):  # fmt: skip
     sequence, chunk, c, t = locate(length, channels, BLOCK, STEPS)
@@ -231,7 +232,8 @@ def scan_forward(
 @kernel
 def scan_backward(
     u, step, A, B, C, D, gate, step_bias, grad, states, dstates, du, dstep, dA, dB, dC, dD, dgate, dstep_bias,
-    size, length, width, directions, channels, GATED: tl.constexpr, BLOCK: tl.constexpr, STEPS: tl.constexpr,
+    size: tl.constexpr, length, width, directions, channels,
+    GATED: tl.constexpr, BLOCK: tl.constexpr, STEPS: tl.constexpr,
 ):  # fmt: skip
     """dA, dD and dstep_bias come for each chunk, and dB and dC for each block of channels, for the caller to sum.
 
@@ -274,7 +276,17 @@ def scan_backward(
 
 @kernel
 def scatter(
-    dB, dC, B_out, C_out, blocks, length, width, directions, channels, BLOCK: tl.constexpr, STEPS: tl.constexpr
+    dB,
+    dC,
+    B_out,
+    C_out,
+    blocks: tl.constexpr,
+    length,
+    width,
+    directions,
+    channels,
+    BLOCK: tl.constexpr,
+    STEPS: tl.constexpr,
 ):
     """Sum dB and dC over blocks of channels, and put them back on their pixels. States stand in for channels."""
     sequence, chunk, n, t = locate(length, channels, BLOCK, STEPS)
