@@ -24,7 +24,6 @@ from semodepth.geometry import rasterise
 from semodepth.inference import from_network
 from semodepth.inputs import make_inputs
 from semodepth.nn import build_network
-from semodepth.nn.encoders import Normalise
 from semodepth.ops import gated_scan, reference
 from semodepth.training.paper import PaperLoss
 from semodepth.training.recipe import Recipe
@@ -65,11 +64,11 @@ def time_scans(shapes, device, runs):
 
 
 def make_batch(frame, config, count, device):
-    """Our inputs, the authors' (a normalised image and a map of returns), and targets."""
+    """Our inputs, the authors' (a float image and a map of returns), and targets."""
     height, width = frame.image.shape[:2]
     batch = {name: torch.from_numpy(array) for name, array in make_inputs([frame] * count, config)._asdict().items()}
-    batch["normalised"] = Normalise()(batch["image"]).contiguous()
-    batch["radar"] = torch.from_numpy(rasterise(frame.returns.points, width, height)).float().repeat(count, 1, 1, 1)
+    batch["floats"] = batch["image"].float()
+    batch["radar"] = torch.from_numpy(rasterise(frame.returns.points, width, height)).float().repeat(count, 1, 1)
     batch["dense"] = torch.empty(count, height, width).uniform_(2, 80)
     batch["sweep"] = batch["dense"] * (torch.rand(count, height, width) < 0.003)
     return {name: tensor.to(device) for name, tensor in batch.items()}
@@ -109,8 +108,8 @@ def time_authors(folder, frame, loss, batch, runs):
     one = make_batch(frame, loss.network.config, 1, device)
     for half in (False, True):
         with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=half):
-            times.append(median_ms(partial(network, one["normalised"], one["radar"]), runs, warm_up=3))
-    step = time_training(network, lambda given: network(given["normalised"], given["radar"]), loss, batch, runs)
+            times.append(median_ms(partial(network, one["floats"], one["radar"]), runs, warm_up=3))
+    step = time_training(network, lambda given: network(given["floats"], given["radar"]), loss, batch, runs)
     return min(times), *step
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 ADAPTER = """
 import torch
 
-class StandIn(torch.nn.Conv2d):
+class StandIn(torch.nn.Linear):
     def forward(self, image, radar):
-        return super().forward(torch.cat([image, radar], 1)).sigmoid() * 80 + 1
+        return super().forward(torch.cat([image, radar[..., None]], 3)).sigmoid() * 80 + 1
 
 def build():
-    return StandIn(4, 1, 1)
+    return StandIn(4, 1)
 """
 
 

@@ -1,24 +1,12 @@
 """The Numba backend: arranges tensors for the kernels."""
 
-import ctypes
-import mmap
-
 from torch import Tensor, float32
 
 from semodepth.ops.cpu import kernels
 from semodepth.ops.cpu.launch import plan, run_on_map
+from semodepth.ops.cpu.pages import on_huge_pages, on_recycled_pages
 from semodepth.ops.cpu.simd import LANES
 from semodepth.ops.layout import CHUNK, ScanInputs
-
-_FRESH_BYTES = 32 << 20  # from this size, glibc maps new pages for every tensor
-
-
-def _huge(output: Tensor) -> Tensor:
-    """Ask Linux for huge pages under a large output. Faulting it in 4 kB at a time takes longer than the scan."""
-    if output.nbytes >= _FRESH_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
-        start = ctypes.c_void_p(output.data_ptr() & -mmap.PAGESIZE)
-        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(output.nbytes), mmap.MADV_HUGEPAGE)
-    return output
 
 
 def _zeros(like: Tensor, *shape: int) -> Tensor:
@@ -37,7 +25,7 @@ def _scan_arguments(inputs: ScanInputs) -> tuple[Tensor | bool, ...]:
 
 
 def scan_forward(inputs: ScanInputs, width: int, y: Tensor, states: Tensor) -> None:
-    run_on_map(kernels.scan_forward, y, width, *_scan_arguments(inputs), _huge(y), _huge(states))
+    run_on_map(kernels.scan_forward, y, width, *_scan_arguments(inputs), on_recycled_pages(y), on_huge_pages(states))
 
 
 def scan_backward(inputs: ScanInputs, width: int, grad: Tensor, states: Tensor) -> tuple[Tensor, ...]:
@@ -50,12 +38,14 @@ def scan_backward(inputs: ScanInputs, width: int, grad: Tensor, states: Tensor) 
     dD, dbias = _zeros(u, 2, batch, directions, channels)
     dstaged = _zeros(u, plan(u)[0], 2, inputs.A.shape[2], CHUNK)
     grads = du, dstep, dA, dB, dC, dD, dgate, dbias
-    run_on_map(kernels.scan_backward, u, width, *_scan_arguments(inputs), dstaged, grad, states, *map(_huge, grads))
+    run_on_map(
+        kernels.scan_backward, u, width, *_scan_arguments(inputs), dstaged, grad, states, *map(on_huge_pages, grads)
+    )
     return du, dstep, dA.sum(0).mT, dB.sum(0), dC.sum(0), dD.sum(0), dgate, dbias.sum(0)
 
 
 def conv_forward(x: Tensor, weight: Tensor, bias: Tensor, width: int, y: Tensor) -> None:
-    run_on_map(kernels.conv_forward, x, width, x, _dense(weight.mT), _dense(bias), _huge(y))
+    run_on_map(kernels.conv_forward, x, width, x, _dense(weight.mT), _dense(bias), on_huge_pages(y))
 
 
 def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: int) -> tuple[Tensor, ...]:
@@ -63,6 +53,16 @@ def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: 
     recent = _zeros(x, plan(x)[0], 1 << (taps - 1).bit_length(), channels)
     dx, dweight, dbias = x.new_empty(x.shape), _zeros(x, len(x), *weight.mT.shape), _zeros(x, len(x), *bias.shape)
     run_on_map(
-        kernels.conv_backward, x, width, x, _dense(weight.mT), _dense(bias), grad, recent, _huge(dx), dweight, dbias
+        kernels.conv_backward,
+        x,
+        width,
+        x,
+        _dense(weight.mT),
+        _dense(bias),
+        grad,
+        recent,
+        on_huge_pages(dx),
+        dweight,
+        dbias,
     )
     return dx, dweight.sum(0).mT, dbias.sum(0)
