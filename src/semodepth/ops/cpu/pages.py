@@ -29,4 +29,4 @@ def on_recycled_pages(output: Tensor) -> Tensor:
         buffer = on_huge_pages(torch.empty(output.nbytes, dtype=torch.uint8))
     lent = buffer.numpy()  # lives as long as any tensor on this memory
     weakref.finalize(lent, _spare.update, buffer=buffer)
-    return output.set_(torch.from_numpy(lent).untyped_storage(), 0, output.shape)
+    return output.set_(torch.from_numpy(lent).untyped_storage(), 0, output.shape, output.stride())
