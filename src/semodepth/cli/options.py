@@ -22,6 +22,8 @@ Scenes = Annotated[list[str] | None, typer.Option(help="Scene names, separated b
 Cameras = Annotated[list[str] | None, typer.Option(help="Camera names, separated by commas, or all.")]
 Calib = Annotated[Path | None, typer.Option(help="A calibration file: ROS, Kalibr, OpenCV or KITTI.")]
 Topics = Annotated[list[str] | None, typer.Option(help="A bag's topics, separated by commas, where it has several.")]
+Init = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="Start from these; `default` is the bundled ones.")]
+Steps = Annotated[int | None, typer.Option(min=1, help="Updates in a whole run.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on standard output.")]
 Size = Annotated[str, typer.Option(metavar="HxW", help="Image height and width in pixels.")]
 

@@ -6,8 +6,9 @@ import msgspec
 class LightConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     encoder: str = "vit_small_patch14_dinov2.lvd142m"  # a timm vision transformer; frozen, and not stored
     encoder_blocks: tuple[int, ...] = (4, 8, 11)  # whose outputs the decoder reads
-    tokens: int = 1050  # every image is resampled to about this many patches
-    width: int = 96  # channels on the patch grid; finer levels have a half and a quarter
+    tokens: int = 1400  # every image is resampled to about this many patches
+    width: int = 128  # channels on the patch grid
+    fine_width: int = 48  # on a grid twice as fine
     scan_width: int = 48
     states: int = 8
 

@@ -51,10 +51,10 @@ class Augmentation(Section, frozen=True, kw_only=True):
 
     night: Share = 0.12
     no_radar: Share = 0.1
-    ghosts: Share = 0.3
-    feature_dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.15  # share of the encoder's channels
-    world_scale: Amount = 0.15  # deviation of the log scale that only radar can tell
-    local_scale: Amount = 0.1  # the same, for each kind of surface and part of the image
+    ghosts: Share = 0.45
+    feature_dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # share of the encoder's channels
+    world_scale: Amount = 0.18  # deviation of the log scale that only radar can tell
+    local_scale: Amount = 0.11  # the same, for each kind of surface and part of the image
     pitch: Amount = 0.05  # deviation of the horizon in a quarter of examples, radians
 
 
@@ -99,11 +99,11 @@ def recipe_for(network: NetworkConfig) -> Recipe:
         network=network,
         steps=3000,
         batch=8,
-        learning_rate=2e-3,
+        learning_rate=1.5e-3,
         schedule="cosine",
-        weight_decay=0.05,
+        weight_decay=0.1,
         clip_gradient=1.0,
-        average=0.05,
+        average=0.1,
     )
 
 

@@ -14,7 +14,8 @@ FINE_TUNING = {"steps": 500, "learning_rate": 5e-4}  # for the light network, wh
 
 
 def make_recipe(preset: str | None = None, config: str | Path | None = None, **options: Any) -> Recipe:
-    """`options` are fields of `Recipe`. With `init` and no preset, the network is that of the weights."""
+    """`options` are fields of `Recipe`, or None. With `init` and no preset, the network is that of the weights."""
+    options = {name: value for name, value in options.items() if value is not None}
     settings = {} if config is None else read_settings(Path(config))
     preset, init = preset or settings.pop("preset", None), options.get("init", settings.get("init"))
     settings.pop("preset", None)

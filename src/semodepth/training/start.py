@@ -48,7 +48,7 @@ def _start_from(network: nn.Module, recipe: Recipe, init: str) -> None:
             f"{init} covers {old.min_depth}..{old.max_depth} m, and this run {config.min_depth}..{config.max_depth} m. "
             "Give the run the same min_depth and max_depth."
         )
-    if (old.modulation, old.blend, old.scan_tiers) != (config.modulation, config.blend, config.scan_tiers):
+    if any(getattr(old, arm) != getattr(config, arm) for arm in ("radar", "modulation", "blend", "scan_tiers")):
         found = needed | {
             name: value for name, value in found.items() if name in needed
         }  # an ablation adds or drops parts

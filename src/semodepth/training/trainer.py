@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -122,8 +122,11 @@ class Trainer:
         own = self.order.used()[self.accelerator.process_index :: self.accelerator.num_processes]
         missing = cache.missing(own, self.network.encoder.width)
         for item in monitor.track(missing, "Encoding views", len(missing)):
-            with self._autocast(), suppress(DamagedFrame):  # reported when a step comes to it
-                cache.write(item, self.network.eval(), self.device)
+            try:
+                with self._autocast():
+                    cache.write(item, self.network.eval(), self.device)
+            except DamagedFrame as error:
+                log.warning("Skipped: %s", error)
         self.accelerator.wait_for_everyone()
         return LightLoss(self.network, self.recipe), CachedViews(cache)
 
@@ -158,7 +161,7 @@ class Trainer:
         weights = counts.new_tensor(list(objective.weights.values()))
         statistics = [(buffer, buffer.clone()) for buffer in self.network.buffers()]
         means = torch.zeros_like(counts)
-        self.state.optimiser.zero_grad()
+        self.network.zero_grad()
         for batch in batches:
             with nullcontext() if batch is batches[-1] else accelerator.no_sync(model):
                 with self._autocast():

@@ -13,10 +13,12 @@ def run(
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="For the runs, tables and plots.")],
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each arm.")] = 3,
     arms: Annotated[list[str] | None, typer.Option(help="Arms, separated by commas.", show_default="all")] = None,
+    init: options.Init = None,
+    steps: options.Steps = None,
     device: options.Device = None,
 ) -> None:
     """Train each ablation arm, and score it under radar faults. Run it again to continue."""
     from semodepth.study import run_study
     from semodepth.training import make_recipe
 
-    print(run_study(make_recipe(config=config), out, seeds, options.names(arms), device))
+    print(run_study(make_recipe(config=config, init=init, steps=steps), out, seeds, options.names(arms), device))

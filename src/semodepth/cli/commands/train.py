@@ -17,11 +17,9 @@ def run(
         str | None, typer.Option(help="default, paper, published, tiny, paper-nuscenes, paper-zju, published-...")
     ] = None,
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings; see docs/training.md.")] = None,
-    init: Annotated[
-        str | None, typer.Option(metavar="WEIGHTS", help="Fine-tune these weights; `default` is the bundled ones.")
-    ] = None,
+    init: options.Init = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue RUN exactly where it stopped.")] = False,
-    steps: Annotated[int | None, typer.Option(min=1, help="Updates in the whole run.")] = None,
+    steps: options.Steps = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     split: options.Split = None,
     scenes: options.Scenes = None,
@@ -44,8 +42,7 @@ def run(
         given["data"] = [{"path": str(path), "calib": calib and str(calib), **which} for path in data]
     elif split or scenes or cameras or calib or topics:
         raise InputError("--split, --scenes, --cameras, --calib and --topics apply to DATA, and none was named.")
-    given = {name: value for name, value in given.items() if value is not None}
-    if resume and not (given or preset or config):
+    if resume and all(value is None for value in (*given.values(), preset, config)):
         recipe = RunFolder(out).read_recipe()
     else:
         recipe = make_recipe(preset, config, **given)

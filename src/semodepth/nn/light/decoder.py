@@ -11,11 +11,13 @@ from semodepth.nn.cells import RadarCells, Size, to_map, to_tokens
 from semodepth.nn.film import FilmConv
 from semodepth.nn.layers import mlp, zeroed
 from semodepth.nn.light.evidence import KINDS, Points, RadarEvidence
+from semodepth.nn.light.upsampling import upsample_by_likeness
 from semodepth.nn.pooling import window_centres
 from semodepth.nn.tiers import WINDOW, WholeImageTier, WindowTier
 
 GUIDE_PER_PATCH = 8  # pixels of the guide image, and of the output, along a patch
 RADAR_WIDTH = 32
+LOOKS = 4  # learned channels, beside colour, by which a pixel finds its cells
 TYPICAL_LOG_DEPTH = 3.0  # 20 m
 TYPICAL_FOCAL_PATCHES = 36.0
 
@@ -32,7 +34,7 @@ class LightDecoder(nn.Module):
     def __init__(self, config: NetworkConfig, encoder_width: int, patch: int) -> None:
         super().__init__()
         assert config.light is not None
-        width, fine, finest = config.light.width, config.light.width // 2, config.light.width // 4
+        width, fine, finest = config.light.width, config.light.fine_width, config.light.fine_width // 2
         self.embed = nn.Linear(encoder_width, width)
         self.embed_rays = mlp(5, 32, 2 * width)
         self.embed_scene = zeroed(nn.Linear(width, width))
@@ -42,8 +44,9 @@ class LightDecoder(nn.Module):
         def level(
             channels: int, stride: int, step: float, reach: int, scan: WholeImageTier | WindowTier | None
         ) -> _Level:
-            evidence = RadarEvidence(channels, step, reach, stride >= patch, stride if config.resize_quirk else None)
-            return _Level(channels, evidence, scan if config.scan_tiers else None)
+            quirk_stride = stride if config.resize_quirk else None
+            evidence = RadarEvidence(channels, step, reach, stride >= patch, quirk_stride) if config.radar else None
+            return _Level(channels, step, reach, evidence, scan if config.scan_tiers else None)
 
         options = {"states": config.light.states, "modulation": config.modulation, "blend": config.blend}
         scan_width = config.light.scan_width
@@ -54,14 +57,14 @@ class LightDecoder(nn.Module):
         self.fine = level(fine, patch // 2, 0.07, 3, None)
 
         self.guide_finest = nn.Sequential(nn.Conv2d(3, finest, 4, 2, 1), nn.ReLU())
-        self.guide_fine = nn.Sequential(nn.Conv2d(finest, fine, 2, 2), nn.ReLU())
-        self.to_fine = nn.Conv2d(width, 4 * fine, 1)
+        self.guide_fine = nn.Conv2d(finest, fine, 4, 2, 1)
+        self.patch_detail = nn.Linear(encoder_width, width)  # where things lie within a patch, which the trunk may drop
+        self.to_fine = nn.Sequential(nn.LayerNorm(2 * width), nn.Linear(2 * width, 4 * fine))
+        self.fine_trunk = _Residual(fine)
+        self.cell_outputs = nn.Conv2d(fine, 3, 1)  # sky, expected error, appeal
         self.to_finest = nn.Conv2d(fine, finest, 1)
-        self.embed_relief = nn.Conv2d(9, finest, 1)
-        self.finest = nn.Sequential(nn.ReLU(), nn.Conv2d(finest, finest, 3, padding=1), nn.ReLU())
-        self.mix = zeroed(nn.Conv2d(finest, 4 * 9, 1))
-        self.sky = nn.Conv2d(finest, 4, 1)
-        self.error = nn.Conv2d(finest, 1, 1)
+        self.looks = nn.Sequential(nn.ReLU(), nn.Conv2d(finest, LOOKS + 1, 3, padding=1))
+        self.log_colour_gain = nn.Parameter(torch.zeros(3, 1, 1))
 
     def forward(
         self,
@@ -82,7 +85,8 @@ class LightDecoder(nn.Module):
         gain, shift = self.embed_rays(geometry).chunk(2, -1)
         tokens = torch.addcmul(shift, self.embed(patches), 1 + gain)
         features = self.trunk((tokens + self.embed_scene(tokens.mean((1, 2), keepdim=True))).permute(0, 3, 1, 2))
-        first = F.pixel_shuffle(self.first_estimate(features).float(), 2) + TYPICAL_LOG_DEPTH + log_focal
+        # Half of the focal length's effect on depth is already in the features, which hardly change with scale.
+        first = F.pixel_shuffle(self.first_estimate(features).float(), 2) + TYPICAL_LOG_DEPTH + log_focal / 2
         estimates = [first]
         estimate = first.detach() if disturbance is None else first.detach() + _resized(disturbance, first)
 
@@ -93,28 +97,35 @@ class LightDecoder(nn.Module):
         features = features + _resized(coarse - pooled, features)
         features, estimate = self.middle(features, estimate, points, returns, image_size)
         estimates.append(estimate)
-        guide = self.guide_finest(guide)
-        features = F.pixel_shuffle(self.to_fine(features), 2) + self.guide_fine(guide)
+        edges = self.guide_finest(2 * guide)
+        tokens = self.to_fine(torch.cat([features.permute(0, 2, 3, 1), 2 * self.patch_detail(patches)], -1))
+        features = F.pixel_shuffle(tokens.permute(0, 3, 1, 2), 2).contiguous(memory_format=torch.channels_last)
+        features = self.fine_trunk(features + self.guide_fine(edges))
         features, estimate = self.fine(features, estimate, points, returns, image_size)
 
-        # Each output pixel is a weighted mean of the nine nearest cells, so that edges follow the image.
-        neighbours = _neighbours(estimate)
-        relief = (2 * (neighbours - estimate).detach()).tanh()
-        hidden = self.finest(_resized(self.to_finest(features) + self.embed_relief(relief), guide) + guide)
-        final = _mixed(neighbours, self.mix(hidden))
-        return Decoded(
-            [*estimates, estimate, final], F.pixel_shuffle(self.sky(hidden).float(), 2), self.error(hidden).float() - 2
-        )
+        sky_logit, log_error, appeal = self.cell_outputs(features).float().chunk(3, 1)
+        hidden = self.looks(_resized(self.to_finest(features), edges) + edges).float()
+        colour = F.avg_pool2d(guide, 2) if self.training else guide  # any resolution will do, and half is quicker
+        looks, sky_detail = _resized(hidden, colour).split(LOOKS, 1)
+        looks = torch.cat([colour * self.log_colour_gain.exp(), looks], 1)
+        final, sky_logit = upsample_by_likeness(torch.cat([estimate, sky_logit], 1), looks, appeal).chunk(2, 1)
+        return Decoded([*estimates, estimate, final], 2 * (sky_logit + sky_detail), log_error - 2)
 
 
 class _Level(nn.Module):
     """Radar's votes steer a scan and a FiLM convolution, whose features then decide which votes move the estimate."""
 
-    def __init__(self, channels: int, evidence: RadarEvidence, scan: WholeImageTier | WindowTier | None) -> None:
+    def __init__(
+        self,
+        channels: int,
+        step: float,
+        reach: int,
+        evidence: RadarEvidence | None,
+        scan: WholeImageTier | WindowTier | None,
+    ) -> None:
         super().__init__()
-        offsets = 2 * evidence.reach + 1
-        self.evidence, self.scan = evidence, scan
-        self.embed_votes = nn.Sequential(nn.Linear(KINDS * offsets, RADAR_WIDTH), nn.ReLU())
+        self.step, self.reach, self.evidence, self.scan = step, reach, evidence, scan
+        self.embed_votes = nn.Sequential(nn.Linear(KINDS * (2 * reach + 1), RADAR_WIDTH), nn.ReLU())
         self.film = FilmConv(channels, channels, RADAR_WIDTH, norm=nn.Identity)
         self.decide = zeroed(nn.Linear(channels, KINDS + 3))
 
@@ -122,7 +133,11 @@ class _Level(nn.Module):
         self, features: Tensor, estimate: Tensor, points: Points, returns: Tensor, image_size: Size
     ) -> tuple[Tensor, Tensor]:
         size = (features.shape[2], features.shape[3])
-        votes, offsets = self.evidence(features, estimate.detach(), points)
+        unit = torch.arange(-self.reach, self.reach + 1, device=estimate.device) / self.reach
+        if self.evidence is None:
+            votes = estimate.new_zeros(len(estimate), size[0] * size[1], KINDS, len(unit))
+        else:
+            votes = self.evidence(features, estimate.detach(), points)
         radar = RadarCells(self.embed_votes(votes.flatten(2)), size)
         if isinstance(self.scan, WindowTier):
             features = self.scan(features, radar, window_centres(returns, image_size, size))
@@ -130,9 +145,8 @@ class _Level(nn.Module):
             features = self.scan(features, radar)
         features = features + self.film(features, radar)
         weights, lean, stiffness, shift = self.decide(to_tokens(features)).float().split([KINDS, 1, 1, 1], -1)
-        unit = offsets / offsets[-1]
         logits = (votes * (2 * weights[..., None] + 0.3)).sum(2) + 2 * lean * unit - 3 * stiffness.exp() * unit.square()
-        change = (logits.softmax(-1) * offsets).sum(-1, keepdim=True) + 0.2 * shift
+        change = (logits.softmax(-1) * unit).sum(-1, keepdim=True) * (self.step * self.reach) + 0.3 * shift
         return features, estimate + _resized(to_map(change, size), estimate)
 
 
@@ -162,21 +176,3 @@ def _geometry(rays: Tensor, grid: Size) -> tuple[Tensor, Tensor]:
 
 def _resized(values: Tensor, like: Tensor) -> Tensor:
     return values if values.shape[2:] == like.shape[2:] else F.interpolate(values, like.shape[2:], mode="bilinear")
-
-
-def _neighbours(estimate: Tensor) -> Tensor:
-    """(B, 1, H, W) to each cell's (B, 9, H, W) neighbourhood."""
-    height, width = estimate.shape[2:]
-    padded = F.pad(estimate, (1, 1, 1, 1), mode="replicate")
-    return torch.cat([padded[..., y : y + height, x : x + width] for y in range(3) for x in range(3)], 1)
-
-
-def _mixed(neighbours: Tensor, logits: Tensor) -> Tensor:
-    """(B, 1, 4H, 4W) means of (B, 9, H, W) neighbourhoods, by (B, 36, 2H, 2W) changes to a Gaussian's log weights."""
-    batch, _, height, width = neighbours.shape
-    distance = (torch.arange(4, device=logits.device) - 1.5) / 4 - torch.arange(-1, 2, device=logits.device)[:, None]
-    gaussian = -2.5 * (distance.square()[:, None, :, None] + distance.square()[None, :, None, :])  # (3, 3, 4, 4)
-    logits = logits.view(batch, 9, 2, 2, height, 2, width, 2).permute(0, 1, 5, 2, 7, 3, 4, 6)
-    logits = logits.reshape(batch, 9, 16, height, width).float()
-    weights = torch.add(gaussian.view(9, 16, 1, 1), logits, alpha=3).softmax(1)
-    return F.pixel_shuffle((weights * neighbours[:, :, None]).sum(1), 4)

@@ -52,11 +52,6 @@ class Points(NamedTuple):
         return (self.down * size[0]).long().clamp(0, size[0] - 1), (self.across * size[1]).long().clamp(0, size[1] - 1)
 
 
-class Evidence(NamedTuple):
-    votes: Tensor  # (B, cells, KINDS, offsets)
-    offsets: Tensor  # (offsets,) the change in log depth that each bin stands for
-
-
 class RadarEvidence(nn.Module):
     """Weighs each return by a learned trust, and counts it into `2 * reach + 1` bins that are `step` apart.
 
@@ -72,8 +67,8 @@ class RadarEvidence(nn.Module):
         self.likeness = nn.Linear(channels, APPEARANCE) if match else None
         self.log_closeness = nn.Parameter(torch.tensor([5.0, 4.0, 3.0]).log()) if match else None
 
-    def forward(self, features: Tensor, estimate: Tensor, points: Points) -> Evidence:
-        """Votes on the (B, channels, H, W) features' grid, about a float32 (B, 1, H', W') log depth."""
+    def forward(self, features: Tensor, estimate: Tensor, points: Points) -> Tensor:
+        """(B, H x W, KINDS, bins) votes on (B, channels, H, W) features, about a (B, 1, H', W') log depth."""
         size, taps = (features.shape[2], features.shape[3]), 2 * self.reach + 1
         area = size[0] * size[1]
         rows, columns = points.cells(size)
@@ -111,8 +106,7 @@ class RadarEvidence(nn.Module):
         overall = misfit.sum((1, 2))[:, None].expand_as(above)
         close = _blur(misfit).flatten(1, 2)
         votes = torch.stack([misfit.flatten(1, 2), close, beside, above, *wide.chunk(2, -1), overall], 2)
-        offsets = torch.arange(-self.reach, self.reach + 1, device=own.device) * self.step
-        return Evidence((votes / (votes.mean(-1, keepdim=True) + 0.3)).add_(1).log(), offsets)
+        return (votes / (votes.mean(-1, keepdim=True) + 0.3)).add_(1).log()
 
     def _residuals(self, estimate: Tensor, points: Points) -> Tensor:
         """(B, N, probes) log depth of each return, less the estimate's at a few heights above it."""

@@ -45,7 +45,7 @@ class LightNetwork(nn.Module):
 def patch_grid(size: Size, tokens: int) -> Size:
     """Even numbers of rows and columns, about `tokens` in all, in the image's proportions."""
     rows = min(max(2, 2 * round(math.sqrt(tokens * size[0] / size[1]) / 2)), tokens // 2)
-    return rows, min(max(2, 2 * round(rows * size[1] / size[0] / 2)), 2 * (tokens // rows))
+    return rows, min(max(2, 2 * round(rows * size[1] / size[0] / 2)), 2 * round(0.56 * tokens / rows))
 
 
 def _resampled(image: Tensor, size: Size) -> Tensor:

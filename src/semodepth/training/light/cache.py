@@ -22,7 +22,7 @@ from semodepth.io.atomic import atomic_path
 from semodepth.nn.light import LightNetwork
 from semodepth.nn.light.decoder import GUIDE_PER_PATCH
 from semodepth.training.batches import Item
-from semodepth.training.light.views import View, cut_view
+from semodepth.training.light.views import View, cut_view, view_grid
 from semodepth.training.recipe import Recipe
 
 LAYOUT = 1  # part of each file's name: change it with what a view holds, and old files are simply not found
@@ -40,7 +40,13 @@ class ViewCache:
             self.datasets[item.source].name(item.frame),
             item.view,
         )
-        encoding = light.encoder, light.encoder_blocks, light.tokens, network.image_channels, network.radar_options
+        encoding = (
+            light.encoder,
+            light.encoder_blocks,
+            view_grid(1, light.tokens),
+            network.image_channels,
+            network.radar_options,
+        )
         key = msgspec.json.encode([LAYOUT, source, encoding, self.recipe.augmentation.night])
         return self.folder / f"{hashlib.sha256(key).hexdigest()[:32]}.safetensors"
 
@@ -79,7 +85,7 @@ class ViewCache:
     def read(self, item: Item) -> tuple[View, np.ndarray, np.ndarray]:
         """A view with a blank image and its sky labels at the guide's size; the guide image; the patch features."""
         if not (path := self.path(item)).exists():
-            raise DamagedFrame(f"{path} is missing: its frame could not be read, or the view cache was removed.")
+            raise DamagedFrame(f"{self.datasets[item.source].name(item.frame)} was damaged, or {path} was removed.")
         arrays = load_file(path)
         camera = msgspec.json.decode(arrays["camera"].tobytes(), type=Camera)
         returns = Returns(*(arrays[field.name] for field in fields(Returns)))

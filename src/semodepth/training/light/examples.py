@@ -11,7 +11,9 @@ from semodepth.training.batches import Example, Item
 from semodepth.training.light.cache import ViewCache
 from semodepth.training.light.views import View
 
-POINTS = 1024  # drawn from each of the two targets
+POINTS = 1024  # drawn from the sweep, from the dense target, and from its edges
+DENSE_FROM_POINTS = 10_000
+EDGE_SQUARE = 10  # pixels
 SURFACE_POINTS = 4000  # that radar is simulated from
 FEWEST_RETURNS_FOR_SCALE = 8
 
@@ -29,7 +31,7 @@ class CachedViews:
         rays[1] += rng.normal() * augmentation.pitch * (1 if rng.random() < 0.25 else 0.12)
 
         height, width = frame.image.shape[:2]
-        targets = np.concatenate([_drawn(view.truth, rng), _drawn(view.dense, rng)])
+        targets = np.concatenate([_drawn(each, rng) for each in (view.truth, view.dense, _at_edges(view.dense))])
         targets[:, :2] = (targets[:, :2] + 0.5) / (width, height) * 2 - 1
         # Each kind of disturbance is often small, so that the model also learns to leave a good estimate alone.
         scales = augmentation.world_scale, augmentation.local_scale, augmentation.local_scale
@@ -44,7 +46,11 @@ class CachedViews:
             "scale_direction": rng.normal(0, patches.shape[2] ** -0.5, patches.shape[2]),
         }
         example = {"image": guide, "patches": patches, "returns": returns, "rays": rays, "targets": targets}
-        return example | {"sky": view.sky} | {name: np.asarray(value, np.float32) for name, value in noise.items()}
+        return (
+            example
+            | {"sky": view.sky[::2, ::2]}
+            | {name: np.asarray(value, np.float32) for name, value in noise.items()}
+        )
 
     def _radar(self, item: Item, view: View, rng: np.random.Generator) -> Returns:
         augmentation, returns, camera = self.recipe.augmentation, view.frame.returns, camera_of(view.frame)
@@ -66,3 +72,16 @@ class CachedViews:
 def _drawn(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The same number from every frame, so that frames count alike; zeros from a frame with no target."""
     return points[rng.integers(len(points), size=POINTS)] if len(points) else np.zeros((POINTS, 3), np.float32)
+
+
+def _at_edges(points: np.ndarray) -> np.ndarray:
+    """The points of a dense target in squares where depth jumps. Sparse targets are too often misplaced there."""
+    if len(points) < DENSE_FROM_POINTS:
+        return points
+    columns, rows = ((points[:, :2] + 0.5) // EDGE_SQUARE).astype(np.intp).T
+    square = rows * (columns.max() + 1) + columns
+    nearest, farthest = np.full(square.max() + 1, np.inf, np.float32), np.zeros(square.max() + 1, np.float32)
+    np.minimum.at(nearest, square, points[:, 2])
+    np.maximum.at(farthest, square, points[:, 2])
+    at_edge = (farthest > 1.3 * nearest)[square]
+    return points[at_edge] if at_edge.sum() > POINTS // 4 else points

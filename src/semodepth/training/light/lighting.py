@@ -8,7 +8,7 @@ from semodepth.training.light.sky import SKY
 
 def relight(image: np.ndarray, sky_labels: np.ndarray, rng: np.random.Generator, night_share: float) -> np.ndarray:
     """An (H, W, 3) uint8 image under random light."""
-    colour = image.astype(np.float32) / 255
+    colour: np.ndarray = image.astype(np.float32) / 255
     grey = colour.mean(2, keepdims=True)
     colour = (grey + (colour - grey) * (0.0 if rng.random() < 0.04 else rng.uniform(0.5, 1.4))).clip(0, 1)
     colour *= np.exp(rng.normal(0, 0.04, 3)).astype(np.float32)

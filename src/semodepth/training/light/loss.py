@@ -8,12 +8,22 @@ from torch.nn import functional as F
 
 from semodepth.nn.light import LightNetwork
 from semodepth.training.batches import Batch
+from semodepth.training.light.examples import POINTS
 from semodepth.training.light.sky import SKY, UNKNOWN
 from semodepth.training.objective import Objective
 from semodepth.training.recipe import Recipe
 
 METRES_PER_LOG = 25.0  # an error of this many metres costs as much as one of a factor e
-WEIGHTS = {"image_only": 0.7, "coarse": 0.2, "middle": 0.3, "fine": 0.2, "final": 1.0, "error": 0.05, "sky": 0.3}
+WEIGHTS = {
+    "image_only": 0.7,
+    "coarse": 0.2,
+    "middle": 0.3,
+    "fine": 0.2,
+    "final": 1.0,
+    "error": 0.05,
+    "solid": 1.0,
+    "sky": 0.3,
+}
 
 
 class LightLoss(Objective):
@@ -26,8 +36,7 @@ class LightLoss(Objective):
         self.low, self.high = recipe.network.min_depth, recipe.network.max_depth
 
     def counts(self, batch: Batch) -> Tensor:
-        points = (batch["targets"][..., 2] > 0).sum()
-        return torch.stack([*[points] * (len(WEIGHTS) - 1), (batch["sky"] != UNKNOWN).sum()]).float()
+        return torch.cat([_counted(batch).sum((1, 2)), (batch["sky"] != UNKNOWN).sum()[None]]).float()
 
     def forward(self, batch: Batch) -> Tensor:
         device = batch["image"].device.type
@@ -41,7 +50,7 @@ class LightLoss(Objective):
         decoded = self.network.decoder(patches, guide, batch["returns"], batch["rays"], size, disturbance)
 
         places, metres = batch["targets"][:, None, :, :2], batch["targets"][..., 2]
-        valid, metres = metres > 0, metres.clamp(self.low, self.high)
+        metres = metres.clamp(self.low, self.high)
 
         def at_targets(values: Tensor) -> Tensor:
             return F.grid_sample(values, places, padding_mode="border", align_corners=False)[:, 0, 0]
@@ -51,11 +60,18 @@ class LightLoss(Objective):
         errors = log_errors + (estimates.clamp(max=math.log(self.high)).exp() - metres).abs() / METRES_PER_LOG
         expected = at_targets(decoded.log_error)
         surprise = expected + (log_errors[-1].detach() + 0.01) * (-expected).exp() + 3  # Laplace; 3 keeps it positive
-        sky = F.binary_cross_entropy_with_logits(
-            decoded.sky_logit[:, 0], (batch["sky"] == SKY).float(), reduction="none"
-        )
-        depth_terms = (torch.cat([errors, surprise[None]]) * valid).sum((1, 2))
-        return torch.cat([depth_terms, (sky * (batch["sky"] != UNKNOWN)).sum()[None]])
+        solid = F.softplus(at_targets(decoded.sky_logit))
+        labels = batch["sky"]
+        sky = F.binary_cross_entropy_with_logits(decoded.sky_logit[:, 0], (labels == SKY).float(), reduction="none")
+        depth_terms = (torch.cat([errors, surprise[None], solid[None]]) * _counted(batch)).sum((1, 2))
+        return torch.cat([depth_terms, (sky * (labels != UNKNOWN)).sum()[None]])
+
+
+def _counted(batch: Batch) -> Tensor:
+    """(terms, B, points) masks for all terms but sky. Only fine maps answer for the last points, at edges."""
+    known = batch["targets"][..., 2] > 0
+    plain = known & (torch.arange(known.shape[1], device=known.device) < 2 * POINTS)
+    return torch.stack([known if name in ("fine", "final") else plain for name in list(WEIGHTS)[:-1]])
 
 
 def _disturbance(patches: Tensor, batch: Batch) -> Tensor:

@@ -28,8 +28,8 @@ class View:
 
 
 def view_grid(aspect: float, tokens: int) -> tuple[int, int]:
-    """Rows and columns of patches: one of two shapes, so that views batch, with 3/4 of a whole frame's patches."""
-    unit = max(1, round((tokens * 0.75 / 48) ** 0.5))
+    """Rows and columns of patches, at most 3/4 of a whole frame's. There are two shapes, so that views batch."""
+    unit = max(1, int((tokens * 0.75 / 48) ** 0.5))
     return (4 * unit, 12 * unit) if aspect > WIDE_FROM_ASPECT else (6 * unit, 8 * unit)
 
 

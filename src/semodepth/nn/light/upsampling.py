@@ -1,0 +1,41 @@
+"""Image-guided upsampling: each pixel takes its values from the nearby cells that look like it."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+REACH = 2  # cells, each way
+
+
+def upsample_by_likeness(values: Tensor, looks: Tensor, appeal: Tensor) -> Tensor:
+    """(B, C, h, w) values at the resolution of (B, D, kh, kw) `looks`, in float32.
+
+    A cell's log weight is its (B, 1, h, w) `appeal`, less the squared distances to it in looks and in place.
+    """
+    batch, channels, height, width = values.shape
+    factor = looks.shape[2] // height
+    keys = F.avg_pool2d(looks, factor)
+    # |pixel|^2 is the same for all of a pixel's cells, so the softmax needs only 2 pixel.cell - |cell|^2.
+    cells = _neighbourhoods(torch.cat([2 * keys, appeal - keys.square().sum(1, keepdim=True), values], 1))
+    keys, bias, values = cells.split([looks.shape[1], 1, channels], 2)
+    pixels = looks.reshape(batch, -1, height, factor, width, factor).permute(0, 2, 4, 3, 5, 1)
+    pixels = pixels.reshape(batch * height * width, factor * factor, -1)
+
+    offsets = torch.arange(-REACH, REACH + 1, device=looks.device)
+    along = ((torch.arange(factor, device=looks.device)[:, None] + 0.5) / factor - 0.5 - offsets).square()
+    apart = (along[:, None, :, None] + along[None, :, None, :]).reshape(factor * factor, -1)
+    with torch.autocast(looks.device.type, enabled=False):
+        logits = torch.baddbmm(bias.mT - 0.5 * apart, pixels, keys.mT)
+        mixed = (logits.softmax(-1) @ values).view(batch, height, width, factor, factor, channels)
+    return mixed.permute(0, 5, 1, 3, 2, 4).reshape(batch, channels, height * factor, width * factor)
+
+
+def _neighbourhoods(cells: Tensor) -> Tensor:
+    """(B, C, h, w) to (B x h x w, neighbours, C). Cells at the border stand in for those beyond it."""
+    batch, channels, height, width = cells.shape
+    offsets = torch.arange(-REACH, REACH + 1, device=cells.device)
+    rows, columns = ((torch.arange(n, device=cells.device)[:, None] + offsets).clamp(0, n - 1) for n in (height, width))
+    index = (rows[:, None, :, None] * width + columns[None, :, None, :]).flatten()
+    frames = torch.arange(batch, device=cells.device)[:, None] * (height * width)
+    table = cells.permute(0, 2, 3, 1).reshape(-1, channels)
+    return table.index_select(0, (frames + index).flatten()).view(batch * height * width, -1, channels)

@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from msgspec.structs import replace as changed
+
+import semodepth
+from semodepth.config import preset
+from semodepth.geometry import Returns
+from semodepth.inputs import make_inputs
+from semodepth.nn import build_network
+from semodepth.nn.light.network import patch_grid
+from semodepth.nn.light.upsampling import upsample_by_likeness
+from semodepth.simulation import simulate
+from semodepth.weights import load_network
+
+
+@pytest.fixture(scope="module")
+def network():
+    """The bundled weights on few patches."""
+    network = load_network()
+    network.tokens = 200
+    return network
+
+
+@pytest.fixture(scope="module")
+def street():
+    return simulate(50_001, width=512, height=288, scene="town", light="day", sparse="4d")
+
+
+def run(network, *frames):
+    return network(*map(torch.from_numpy, make_inputs(frames, network.config))).depth
+
+
+def test_the_encoder_is_timms(network):
+    image = torch.randn(1, 3, 518, 518, generator=torch.Generator().manual_seed(0))
+    encoder = network.encoder
+    with torch.no_grad():
+        maps = encoder.vit.forward_intermediates(image, list(encoder.blocks), norm=True, intermediates_only=True)
+        torch.testing.assert_close(encoder(image), torch.cat(maps, 1).permute(0, 2, 3, 1), atol=1e-3, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_a_frame_does_not_depend_on_its_batch(network, street):
+    frames = [replace(street.frame, returns=street.frame.returns[:count]) for count in (0, 1, 5000)]
+    alone = torch.cat([run(network, frame) for frame in frames])
+    assert alone.isfinite().all()
+    assert (run(network, *frames) / alone).log().abs().quantile(0.999) < 1e-3
+
+
+def test_gradients_reach_the_radar_weights_and_not_the_encoder(network, street):
+    depth, confidence = network(*map(torch.from_numpy, make_inputs([street.frame], network.config)))
+    (depth.log().mean() + confidence.mean()).backward()
+    for part in ("evidence", "horizon", "readout", "film"):
+        weights = [value for name, value in network.named_parameters() if part in name]
+        assert weights and all(value.grad.any() for value in weights), part
+    assert all(value.grad is None for value in network.encoder.parameters())
+
+
+@pytest.mark.parametrize("scale", [0.75, 1.35])
+def test_radar_sets_the_scale_of_the_world(street, scale):
+    model, frame = semodepth.load(), street.frame
+    scaled = replace(frame, returns=frame.returns.moved_to(frame.returns.points * (1, 1, scale)))
+    ratio = model.predict(scaled).depth / model.predict(frame).depth
+    assert np.median(ratio[street.depth < 60]) == pytest.approx(scale, rel=0.08)
+
+
+def test_sky_is_far_and_confidence_ranks_the_errors(street):
+    prediction = semodepth.load().predict(street.frame)
+    assert (prediction.depth[street.sky] > 70).mean() > 0.9
+    assert prediction.sky[street.depth < 80].mean() < 0.01
+    error, confidence = (
+        np.abs(prediction.depth - street.depth)[street.depth < 80],
+        prediction.confidence[street.depth < 80],
+    )
+    assert error[confidence > np.quantile(confidence, 0.2)].mean() < 0.65 * error.mean()
+
+
+@torch.no_grad()
+def test_the_resize_quirk_loses_returns_between_cell_centres(network, street):
+    quirky = build_network(changed(preset("default"), resize_quirk=True, scan_tiers=False), False).eval()
+    quirky.load_state_dict(network.state_dict(), strict=False)
+    quirky.tokens = 16
+    frame = semodepth.Frame(street.frame.image[:56, :56], Returns.from_projected())
+    with_radar = replace(frame, returns=Returns.from_projected([[1, 29, 15], [29, 43, 9]]))
+    assert torch.equal(run(quirky, with_radar), run(quirky, frame))
+    assert not torch.equal(run(network, with_radar), run(network, frame))
+
+
+@pytest.mark.parametrize("size", [(2, 2), (900, 1600), (309, 1024), (4000, 3), (3, 20_000)])
+def test_any_image_costs_about_the_same(size):
+    rows, columns = patch_grid(size, 1000)
+    assert rows % 2 == columns % 2 == 0 and 850 <= rows * columns <= 1150
+
+
+def test_upsampling_puts_an_edge_where_the_image_has_it():
+    looks = torch.zeros(1, 1, 16, 32)
+    looks[..., 13:] = 6  # inside the fourth cell
+    values = torch.nn.functional.avg_pool2d(looks / 6, 4)
+    sharp = upsample_by_likeness(values, looks, torch.zeros_like(values))
+    assert (sharp - looks / 6).abs().max() < 0.05
