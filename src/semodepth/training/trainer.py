@@ -56,10 +56,9 @@ def train(
 class Trainer:
     def __init__(self, recipe: Recipe, folder: RunFolder, resume: bool, device: str | None) -> None:
         folder.check(recipe, resume)
-        self.recipe, self.folder, self.device = recipe, folder, choose_device(device)
-        self.accelerator = Accelerator(cpu=self.device.type == "cpu", mixed_precision="no")
-        if self.accelerator.num_processes > 1 and self.device.type != "cpu":
-            self.device = self.accelerator.device
+        self.recipe, self.folder = recipe, folder
+        self.accelerator = Accelerator(cpu=device == "cpu" or not torch.cuda.is_available(), mixed_precision="no")
+        self.device = choose_device(self.accelerator.device if self.accelerator.num_processes > 1 else device)
         if recipe.batch < self.accelerator.num_processes:
             raise InputError(
                 f"A batch of {recipe.batch} cannot feed {self.accelerator.num_processes} processes. Raise it."
