@@ -20,6 +20,7 @@ RADAR_WIDTH = 32
 LOOKS = 4  # learned channels, beside colour, by which a pixel finds its cells
 TYPICAL_LOG_DEPTH = 3.0  # 20 m
 TYPICAL_FOCAL_PATCHES = 36.0
+TYPICAL_PATCHES = 768  # in a training view
 
 
 class Decoded(NamedTuple):
@@ -166,7 +167,9 @@ def _geometry(rays: Tensor, grid: Size) -> tuple[Tensor, Tensor]:
     """(B, h, w, 5) ray features, and the (B, 1, 1, 1) log of the focal length over a typical one."""
     row, column = rays.shape[2] // 2, rays.shape[3] // 2
     slope = (rays[:, 0, row, column + 1] - rays[:, 0, row, column - 1]) * column
-    log_focal = (grid[1] / TYPICAL_FOCAL_PATCHES / slope).log()[:, None, None, None]
+    # The encoder sees a thing's size both in patches and as a share of the image, so the unit lies midway between them.
+    typical = TYPICAL_FOCAL_PATCHES * (grid[0] * grid[1] / TYPICAL_PATCHES) ** 0.25
+    log_focal = (grid[1] / typical / slope).log()[:, None, None, None]
     across, down = F.interpolate(rays, grid, mode="bilinear", align_corners=True).clamp(-2, 2).unbind(1)
     ground = (down.clamp(min=0) + 0.02).log() + 2.5  # on flat ground, log depth is a constant less this
     return torch.stack(

@@ -12,7 +12,7 @@ from semodepth.nn.light.decoder import GUIDE_PER_PATCH, LightDecoder
 from semodepth.nn.light.encoder import PatchEncoder
 from semodepth.nn.output import DepthOutput
 
-SKY_LOGIT = 1.0  # beyond it a pixel is sky: a wrong sky hides an obstacle, so it takes more than an even chance
+SKY_LOGIT = 2.0  # beyond it a pixel is sky: a wrong sky hides an obstacle, so it takes more than an even chance
 HALF_CONFIDENCE_M = 2.0  # the expected error at which confidence is one half
 
 
