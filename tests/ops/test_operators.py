@@ -1,6 +1,5 @@
 """The operators on a CPU, against the reference."""
 
-import multiprocessing
 import os
 import subprocess
 import sys
@@ -169,18 +168,16 @@ def test_compiled_under_autocast():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_forked_loader_worker_can_scan(threads):
-    threads(2)
-    tensors, _ = problem("selective_scan", 1, 2000)
-    expected = ops.selective_scan(*tensors)
-    loader = torch.utils.data.DataLoader(
-        [0],
-        collate_fn=lambda _: ops.selective_scan(*tensors),
-        num_workers=1,
-        timeout=60,
-        multiprocessing_context=multiprocessing.get_context("fork"),
+def test_a_forked_loader_worker_can_scan():
+    """In a new process, so that the fork meets none of the runtimes that other tests have loaded."""
+    code = (
+        "import torch; from cases import problem; from semodepth import ops\n"
+        "torch.set_num_threads(2); tensors, _ = problem('selective_scan', 1, 2000)\n"
+        "scan = lambda _: ops.selective_scan(*tensors); expected = scan(None)\n"
+        "options = dict(collate_fn=scan, num_workers=1, timeout=60, multiprocessing_context='fork')\n"
+        "assert torch.equal(next(iter(torch.utils.data.DataLoader([0], **options))), expected)"
     )
-    assert torch.equal(next(iter(loader)), expected)
+    assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent).returncode == 0
 
 
 def test_an_old_cpu_with_nowhere_to_cache():
