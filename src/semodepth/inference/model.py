@@ -13,13 +13,13 @@ from semodepth.config import NetworkConfig
 from semodepth.errors import InputError
 from semodepth.frame import Frame
 from semodepth.inputs import Inputs, make_inputs
+from semodepth.io.images import MAX_PIXELS
 
 if TYPE_CHECKING:
     import torch
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 MIN_SIDE = 2
-MAX_PIXELS = 64_000_000
 
 
 @dataclass(frozen=True)
