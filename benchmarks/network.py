@@ -7,7 +7,6 @@ Every row runs in a new process, so that its peak memory is its own.
 
 import argparse
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,8 +14,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+from timing import median_ms
+
 from semodepth import load
-from semodepth.bench import bench, milliseconds, random_frame
+from semodepth.bench import bench, random_frame
 
 SIZE, TEN_TIMES, RETURNS = (900, 1600), (2846, 5060), 70
 
@@ -24,11 +25,6 @@ SIZE, TEN_TIMES, RETURNS = (900, 1600), (2846, 5060), 70
 def alone(work, *arguments):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
-
-
-def median_ms(work, runs):
-    work()
-    return statistics.median(milliseconds(work) for _ in range(runs))
 
 
 def write_weights(folder):

@@ -1,4 +1,4 @@
-"""The stopwatch that the scan, GPU and export benchmarks share."""
+"""The stopwatch that the benchmarks share."""
 
 import statistics
 import time
