@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ops.cases import problem
 
 import semodepth
-from semodepth.config import LightConfig, preset
+from semodepth.config import preset
 from semodepth.inference import Prediction, from_network
 from semodepth.inference.runtimes import import_onnxruntime
 from semodepth.io.images import write_image
@@ -34,7 +34,8 @@ RUNTIMES = [
 def light(tmp_path_factory):
     """The default design on a small encoder with random weights, none of them zero, and its exported file."""
     torch.manual_seed(0)
-    small = LightConfig(encoder="test_vit.r160_in1k", encoder_blocks=(0,), tokens=100, width=16, scan_width=16)
+    sizes = {"encoder": "test_vit.r160_in1k", "encoder_blocks": (0,), "tokens": 100, "width": 16, "scan_width": 16}
+    small = replace(preset("default").light, **sizes)
     network = build_network(replace(preset("default"), light=small), pretrained=False).eval()
     for parameter in network.parameters():
         if not parameter.any():

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from semodepth.nn import build_network
 from semodepth.nn.light.network import patch_grid
 from semodepth.nn.light.upsampling import upsample_by_likeness
 from semodepth.simulation import simulate
+from semodepth.simulation.radar import Corruption, corrupt
 from semodepth.weights import load_network
 
 
@@ -64,6 +66,25 @@ def test_radar_sets_the_scale_of_the_world(street, scale):
     scaled = replace(frame, returns=frame.returns.moved_to(frame.returns.points * (1, 1, scale)))
     ratio = model.predict(scaled).depth / model.predict(frame).depth
     assert np.median(ratio[street.depth < 60]) == pytest.approx(scale, rel=0.08)
+
+
+@torch.no_grad()
+def test_the_screen_lessens_the_error_that_ghosts_cause(network, street):
+    frame, near, unscreened = street.frame, street.depth < 80, deepcopy(network)
+    unscreened.decoder.screen = None
+    frame = replace(frame, returns=corrupt(frame.returns, frame.camera, Corruption(ghosts=3), np.random.default_rng(0)))
+    assert 3000 < len(frame.returns) < network.config.max_returns  # so none is thinned out
+    errors = [np.abs(run(each, frame)[0].numpy() - street.depth)[near].mean() for each in (network, unscreened)]
+    assert errors[0] < 0.95 * errors[1]
+
+
+@torch.no_grad()
+def test_the_screen_takes_no_part_in_training(network, street):
+    haunted = corrupt(street.frame.returns[:80], street.frame.camera, Corruption(ghosts=2), np.random.default_rng(0))
+    frame, unscreened = replace(street.frame, returns=haunted), deepcopy(network)
+    unscreened.decoder.screen = None
+    assert not torch.equal(run(network, frame), run(unscreened, frame))
+    assert torch.equal(run(deepcopy(network).train(), frame), run(unscreened.train(), frame))
 
 
 def test_sky_is_far_and_confidence_ranks_the_errors(street):

@@ -1,4 +1,4 @@
-"""Files that the first release wrote, from simulated data. Every release must open them: never write them anew."""
+"""Files that releases wrote, from simulated data. Every release must open them: never write them anew."""
 
 import json
 import shutil
@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from msgspec.structs import replace
 from safetensors.numpy import load_file
 
 import semodepth
 from semodepth.datasets import open_dataset
+from semodepth.nn.light.points import Points
+from semodepth.nn.light.screen import GhostScreen
 from semodepth.simulation import write_rig
 from semodepth.simulation.nuscenes import write_nuscenes
 from semodepth.training import train
@@ -25,6 +28,13 @@ def test_weights_give_the_depth_that_they_gave(network):
     frame = semodepth.Frame.from_arrays(saved["image"], saved["returns"], projected=True)
     depth = semodepth.load(STORED / network, "cpu", "fp32").predict(frame).depth
     np.testing.assert_allclose(depth, saved[network], rtol=1e-3)
+
+
+def test_the_ghost_screen_weighs_as_it_did():
+    """It has no tensors of its own, so weights with `screen_ghosts` rely on its constants."""
+    saved = {name: torch.from_numpy(array) for name, array in np.load(STORED / "screen.npz").items()}
+    points = Points.of(saved["returns"], saved["rays"], (64, 96))
+    torch.testing.assert_close(GhostScreen()(points).valid, saved["weights"], rtol=1e-3, atol=1e-3)
 
 
 def test_a_stopped_run_resumes(tmp_path):

@@ -5,7 +5,7 @@ from semodepth.config.network import NetworkConfig
 from semodepth.errors import InputError
 
 PRESETS = {
-    "default": NetworkConfig(light=DEFAULT_LIGHT, max_returns=2048, clamp_in_training=False),
+    "default": NetworkConfig(light=DEFAULT_LIGHT, max_returns=8192, clamp_in_training=False),
     "published": NetworkConfig(resize_quirk=True, window_quirk=True),
     "paper": NetworkConfig(),
     "tiny": NetworkConfig(

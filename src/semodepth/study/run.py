@@ -69,7 +69,7 @@ def _errors(
 ) -> Errors:
     network = load_network(weights)
     if isinstance(network, LightNetwork):
-        network.add_module("encoder", _Remembering(network.encoder, features))
+        network.add_module("encoder", RememberingEncoder(network.encoder, features))
     model = from_network(network, device)
 
     def mae_mm(dataset: Dataset, fault: str) -> float:
@@ -79,7 +79,7 @@ def _errors(
     return {name: {fault: mae_mm(dataset, fault) for fault in faults} for name, dataset in validation}
 
 
-class _Remembering(nn.Module):
+class RememberingEncoder(nn.Module):
     """The frozen encoder is the same in every arm, so each validation image goes through it once."""
 
     def __init__(self, encoder: PatchEncoder, features: dict[bytes, Tensor]) -> None:

@@ -10,7 +10,9 @@ from semodepth.config import NetworkConfig
 from semodepth.nn.cells import RadarCells, Size, to_map, to_tokens
 from semodepth.nn.film import FilmConv
 from semodepth.nn.layers import mlp, zeroed
-from semodepth.nn.light.evidence import KINDS, Points, RadarEvidence
+from semodepth.nn.light.evidence import KINDS, RadarEvidence
+from semodepth.nn.light.points import Points
+from semodepth.nn.light.screen import GhostScreen
 from semodepth.nn.light.upsampling import upsample_by_likeness
 from semodepth.nn.pooling import window_centres
 from semodepth.nn.tiers import WINDOW, WholeImageTier, WindowTier
@@ -41,6 +43,7 @@ class LightDecoder(nn.Module):
         self.embed_scene = zeroed(nn.Linear(width, width))
         self.trunk = nn.Sequential(_Residual(width), _Residual(width))
         self.first_estimate = zeroed(nn.Conv2d(width, 4, 1))
+        self.screen = GhostScreen() if config.radar and config.light.screen_ghosts else None
 
         def level(
             channels: int, stride: int, step: float, reach: int, scan: WholeImageTier | WindowTier | None
@@ -92,6 +95,8 @@ class LightDecoder(nn.Module):
         estimate = first.detach() if disturbance is None else first.detach() + _resized(disturbance, first)
 
         points = Points.of(returns, rays, image_size)
+        if self.screen is not None and not self.training:  # the levels learn from ghosts at full weight
+            points = self.screen(points)
         pooled = F.avg_pool2d(features, 2, ceil_mode=True)
         coarse, estimate = self.coarse(pooled, estimate, points, returns, image_size)
         estimates.append(estimate)

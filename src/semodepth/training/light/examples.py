@@ -16,6 +16,7 @@ DENSE_FROM_POINTS = 10_000
 EDGE_SQUARE = 10  # pixels
 SURFACE_POINTS = 4000  # that radar is simulated from
 FEWEST_RETURNS_FOR_SCALE = 8
+MOST_RETURNS = 2048  # one crowded example pads its whole batch
 
 
 class CachedViews:
@@ -27,7 +28,7 @@ class CachedViews:
         augmentation = self.recipe.augmentation
         radar_rng, rng = rng.spawn(2)  # so that an image-only run sees the same images and targets
         frame = replace(view.frame, returns=self._radar(item, view, radar_rng))
-        returns, rays = return_rows(frame, self.recipe.network), ray_grid(frame)
+        returns, rays = return_rows(frame, self.recipe.network, MOST_RETURNS), ray_grid(frame)
         rays[1] += rng.normal() * augmentation.pitch * (1 if rng.random() < 0.25 else 0.12)
 
         height, width = frame.image.shape[:2]
