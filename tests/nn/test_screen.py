@@ -27,7 +27,7 @@ def test_the_plan_gives_the_density_that_a_sum_over_pairs_does(seed):
     rng = np.random.default_rng(seed)
     points = points_of(scattered(200, rng, 10, 40))
     weights = points.valid * torch.from_numpy(rng.random(points.valid.shape)).float()
-    found = GhostScreen().density(points, weights)[points.valid > 0]
+    found = GhostScreen().density_at(points)(weights)[points.valid > 0]
 
     across, metres, weights = (each[points.valid > 0] for each in (points.across, points.log_depth.exp(), weights))
     densities = []

@@ -1,5 +1,7 @@
 """Weighs ghosts down: true returns cluster, and false alarms fall evenly over bearing and range."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -39,22 +41,26 @@ class GhostScreen(nn.Module):
     def forward(self, points: Points) -> Points:
         """The points, with weight moved from likely ghosts to the others. A frame's total stays the same."""
         count, chance = points.valid.sum(1, keepdim=True), points.valid / 2  # that each is true
+        density = self.density_at(points)
         for _ in range(ROUNDS):
-            clustered = self.density(points, chance) + 1
+            clustered = density(chance) + 1
             clutter = (count - chance.sum(1, keepdim=True) - STRAYS).clamp(min=0)
             chance = points.valid * clustered / (clustered + clutter)
         weights = chance.square()
         return points._replace(valid=weights * count / weights.sum(1, keepdim=True).clamp(min=1e-9))
 
-    def density(self, points: Points, weights: Tensor) -> Tensor:
-        """(B, N) how much evenly spread weight would give each return the neighbours that it has."""
+    def density_at(self, points: Points) -> Callable[[Tensor], Tensor]:
+        """From (B, N) weights to how much evenly spread weight would give each return the neighbours that it has."""
         columns, bins = points.cells((1, COLUMNS))[1], bin_of(points.log_depth, STEP).clamp(0, bin_count(STEP) - 1)
-        counts = histogram(weights, columns, bins, (1, COLUMNS, bin_count(STEP)))
-        with torch.autocast(weights.device.type, enabled=False):
-            everyone = (self.across @ counts @ self.along / self.by_chance).mean(1, keepdim=True)
-        own = (OWN_SHARE / self.by_chance).mean(0).expand_as(everyone)
-        everyone, own = (read_bins(plan, columns, bins, 0)[..., 0] for plan in (everyone, own))
-        return (everyone - own * weights).clamp(min=0)
+        own = read_bins((OWN_SHARE / self.by_chance).mean(0).expand(len(bins), 1, -1, -1), columns, bins, 0)[..., 0]
+
+        def density(weights: Tensor) -> Tensor:
+            counts = histogram(weights, columns, bins, (1, COLUMNS, bin_count(STEP)))
+            with torch.autocast(weights.device.type, enabled=False):
+                everyone = (self.across @ counts @ self.along / self.by_chance).mean(1, keepdim=True)
+            return (read_bins(everyone, columns, bins, 0)[..., 0] - own * weights).clamp(min=0)
+
+        return density
 
 
 def _gaussian(deviations: Tensor) -> Tensor:
