@@ -71,12 +71,12 @@ def _errors(
     if isinstance(network, LightNetwork):
         network.add_module("encoder", RememberingEncoder(network.encoder, features))
     model = from_network(network, device)
+    sources = {fault: ModelSource(model, corruption=FAULTS[fault]) for fault in faults}
+    return {name: {fault: mae_mm(dataset, sources[fault]) for fault in faults} for name, dataset in validation}
 
-    def mae_mm(dataset: Dataset, fault: str) -> float:
-        summary = score(dataset, ModelSource(model, corruption=FAULTS[fault])).summary()
-        return float(summary["metrics"][str(FULL_RANGE_M)]["mae_mm"])
 
-    return {name: {fault: mae_mm(dataset, fault) for fault in faults} for name, dataset in validation}
+def mae_mm(dataset: Dataset, source: ModelSource) -> float:
+    return float(score(dataset, source).summary()["metrics"][str(FULL_RANGE_M)]["mae_mm"])
 
 
 class RememberingEncoder(nn.Module):
