@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from semodepth.errors import InputError
-from semodepth.geometry import Calibration, CalibrationError, Camera, Cloud, Returns, nearest_per_pixel
+from semodepth.geometry import Calibration, CalibrationError, Camera, Cloud, Returns, Scan, nearest_per_pixel
 from semodepth.geometry.mistakes import camera_mistake, projected_mistake, sensor_mistake
 from semodepth.geometry.points import project_lidar, project_radar
 from semodepth.io.calibration import as_transform, read_calibration
@@ -33,6 +33,13 @@ class Frame:
     name: str = "frame"
     time_ns: int | None = None  # when the image was taken
     frame_id: str = "camera"  # the optical frame's name in ROS
+    sequence: str = ""  # the drive or scene that it belongs to
+    scans: Mapping[str, Scan] = field(default_factory=dict)  # by radar; empty where returns came already projected
+    up: np.ndarray | None = None  # (3,) unit vector in the optical frame; None takes the image as upright and level
+    camera_height_m: float | None = None  # over the road; None leaves it to be estimated
+    mask: np.ndarray | None = None  # (H, W) bool: True where the image shows the rig itself
+    world_from_camera: np.ndarray | None = None  # 4x4, where poses were recorded
+    rig_from_camera: np.ndarray | None = None  # 4x4 into the vehicle's frame, where it is known
 
     def __post_init__(self) -> None:
         if not isinstance(self.returns, Returns):
@@ -110,6 +117,19 @@ class Capture:
     name: str = "frame"
     time_ns: int | None = None
     frame_id: str = "camera"
+    sequence: str = ""
+    mask: np.ndarray | None = None
+    world_from_camera: np.ndarray | None = None
+    rig_from_camera: np.ndarray | None = None
+
+    def scans(self) -> dict[str, Scan]:
+        """Each radar's cloud and mount, with any mirroring that the calibration states undone."""
+        scans = {}
+        for name, cloud in self.radars.items():
+            if name in self.calibration.mirrored:
+                cloud = replace(cloud, xyz=cloud.xyz * np.array([1, -1, 1], cloud.xyz.dtype))
+            scans[name] = Scan(cloud, self.calibration.extrinsic(name))
+        return scans
 
     def mistakes(self) -> list[str]:
         """What is plainly wrong with the calibration."""
@@ -123,8 +143,22 @@ class Capture:
         if checked and (mistakes := self.mistakes()):
             raise CalibrationError("\n".join(mistakes))
         camera = self.calibration.camera_for(self.image)
-        seen = [project_radar(cloud, self.calibration.extrinsic(name), camera) for name, cloud in self.radars.items()]
-        return Frame(self.image, Returns.merged(seen), camera, self.name, self.time_ns, self.frame_id)
+        scans = self.scans()
+        return Frame(
+            self.image,
+            Returns.merged([project_radar(*scan, camera, self.calibration.radar_accuracy) for scan in scans.values()]),
+            camera,
+            self.name,
+            self.time_ns,
+            self.frame_id,
+            self.sequence,
+            scans,
+            self.calibration.up_direction(),
+            self.calibration.camera_height_m,
+            self.mask,
+            self.world_from_camera,
+            self.rig_from_camera,
+        )
 
     def truth(self) -> np.ndarray | None:
         """(M, 3) whole columns, rows and metres from the LiDARs, if there are any."""
@@ -153,9 +187,12 @@ def _frame_of_projected(
     for source, rows in points.items():
         if mistake := projected_mistake(rows):
             raise InputError(f"{source}: {mistake}")
-    returns = Returns.merged([Returns.from_projected(rows) for rows in points.values()])
-    camera = None if calibration is None else Capture(image, calibration, {}).frame().camera
-    frame = Frame(image, returns.in_view(image.shape[1], image.shape[0]), camera, name)
+    accuracy = None if calibration is None else calibration.radar_accuracy
+    returns = Returns.merged([Returns.from_projected(rows, accuracy=accuracy) for rows in points.values()])
+    bare = (
+        Frame(image, returns, name=name) if calibration is None else Capture(image, calibration, {}, name=name).frame()
+    )
+    frame = replace(bare, returns=returns.in_view(image.shape[1], image.shape[0]))
     return _told_if_all_missed(frame, len(returns))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from semodepth.config.radar import RadarOptions
 from semodepth.errors import InputError
 from semodepth.frame import Frame
+from semodepth.geometry import Boxes
 
 
 class DamagedFrame(InputError):
@@ -42,6 +43,7 @@ class Sample:
     truth: np.ndarray | None = None  # (M, 3) float32 whole columns, rows and metres, from one LiDAR sweep
     dense: np.ndarray | None = None  # (H, W) float32 metres, 0 where unknown; for training only
     tags: frozenset[str] = frozenset()  # of "day", "night", "rain"
+    boxes: Boxes | None = None  # labelled objects in the camera's frame, where the data has them and truth is asked for
 
 
 class Dataset(ABC):

@@ -4,17 +4,30 @@ Pixel centres are at whole coordinates, the camera frame is optical (x right, y 
 and `a_from_b` is a 4x4 matrix that maps points in frame b into frame a.
 """
 
+from semodepth.geometry.boxes import Boxes
 from semodepth.geometry.calibration import Calibration, CalibrationError
 from semodepth.geometry.camera import Camera
-from semodepth.geometry.points import Cloud, Returns, nearest_per_pixel, project_lidar, project_radar, rasterise
+from semodepth.geometry.points import (
+    Accuracy,
+    Cloud,
+    Returns,
+    Scan,
+    nearest_per_pixel,
+    project_lidar,
+    project_radar,
+    rasterise,
+)
 from semodepth.geometry.transforms import invert, rigid, transform
 
 __all__ = [
+    "Accuracy",
+    "Boxes",
     "Calibration",
     "CalibrationError",
     "Camera",
     "Cloud",
     "Returns",
+    "Scan",
     "invert",
     "nearest_per_pixel",
     "project_lidar",

@@ -7,6 +7,8 @@ import numpy as np
 
 from semodepth.errors import InputError
 from semodepth.geometry.camera import Camera
+from semodepth.geometry.points import Accuracy
+from semodepth.geometry.upright import infer_up
 
 
 class CalibrationError(InputError):
@@ -19,6 +21,14 @@ class Calibration:
     camera_from: Mapping[str, np.ndarray] = field(default_factory=dict)  # 4x4 by sensor: radar, lidar, radar_left, ...
     fields: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # column names by sensor, for bare arrays
     source: str = "the calibration"  # for messages
+    radar_accuracy: Accuracy | None = None
+    camera_height_m: float | None = None  # over the road
+    up: np.ndarray | None = None  # (3,) in the optical frame, where it is stated
+    mirrored: frozenset[str] = frozenset()  # radars whose y has the wrong sign
+
+    def up_direction(self) -> np.ndarray | None:
+        """A unit vector in the optical frame: the stated one, or else the one that the sensors' mounts suggest."""
+        return infer_up(self.camera_from.items()) if self.up is None else self.up / np.linalg.norm(self.up)
 
     def extrinsic(self, sensor: str) -> np.ndarray:
         if sensor not in self.camera_from:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from semodepth.errors import InputError
 from semodepth.geometry.camera import Camera
+from semodepth.geometry.doppler import fit_velocity
 from semodepth.geometry.transforms import transform
 
 NEAREST_DEPTH_M = 1.0  # nearer points are the vehicle itself
@@ -23,6 +24,21 @@ class Cloud:
     doppler: np.ndarray | None = None  # (N,) radial speed, m/s
 
 
+class Scan(NamedTuple):
+    """All of one radar's returns, in view or not, with Doppler as it was recorded."""
+
+    cloud: Cloud
+    camera_from_radar: np.ndarray  # 4x4
+
+
+class Accuracy(NamedTuple):
+    """Standard deviations of a sensor's points; NaN where not stated."""
+
+    range_m: float = np.nan
+    bearing_deg: float = np.nan
+    elevation_deg: float = np.nan
+
+
 @dataclass(frozen=True)
 class Returns:
     """Sparse depth on the image, from a radar or any other sensor."""
@@ -31,6 +47,8 @@ class Returns:
     has_elevation: np.ndarray  # (N,) bool; False where the sensor is planar, so that the row says little
     rcs: np.ndarray  # (N,) float32; NaN where unknown
     doppler: np.ndarray  # (N,) float32; NaN where unknown
+    own_speed: np.ndarray  # (N,) float32 m/s: the size of the Doppler that the rig's motion does not explain, or NaN
+    accuracy: np.ndarray  # (N, 3) float32: see `Accuracy`
 
     @classmethod
     def from_projected(
@@ -40,6 +58,8 @@ class Returns:
         has_elevation: ArrayLike | None = None,
         rcs: ArrayLike | None = None,
         doppler: ArrayLike | None = None,
+        own_speed: ArrayLike | None = None,
+        accuracy: ArrayLike | None = None,
     ) -> Self:
         """From rows of column, row, metres. Left out, `has_elevation` is told from whether they lie in a plane."""
         rows = np.asarray(points, np.float32)
@@ -47,11 +67,12 @@ class Returns:
             raise InputError(f"Projected returns must be rows of column, row, metres, but have shape {rows.shape}.")
         rows = rows.reshape(-1, 3)
 
-        def column(values: ArrayLike | None, dtype: type) -> np.ndarray:
-            return np.broadcast_to(np.asarray(np.nan if values is None else values, dtype), len(rows)).copy()
+        def column(values: ArrayLike | None, dtype: type = np.float32, *shape: int) -> np.ndarray:
+            return np.broadcast_to(np.asarray(np.nan if values is None else values, dtype), (len(rows), *shape)).copy()
 
         elevation = not _lie_in_a_plane(rows) if has_elevation is None else has_elevation
-        return cls(rows, column(elevation, bool), column(rcs, np.float32), column(doppler, np.float32))
+        measured = column(rcs), column(doppler), column(own_speed), column(accuracy, np.float32, 3)
+        return cls(rows, column(elevation, bool), *measured)
 
     @classmethod
     def merged(cls, parts: Sequence["Returns"]) -> Self:
@@ -75,12 +96,18 @@ class Returns:
 
 
 @np.errstate(all="ignore")
-def project_radar(cloud: Cloud, camera_from_radar: np.ndarray, camera: Camera) -> Returns:
+def project_radar(
+    cloud: Cloud, camera_from_radar: np.ndarray, camera: Camera, accuracy: Accuracy | None = None
+) -> Returns:
     """The returns of a cloud that the camera sees."""
     heights = cloud.xyz[np.isfinite(cloud.xyz[:, 2]), 2]
     planar = len(heights) == 0 or np.abs(heights).max() < 1e-3 or (len(heights) > 2 and np.ptp(heights) < 1e-3)
     points = _project(cloud.xyz, camera_from_radar, camera)
-    returns = Returns.from_projected(points, has_elevation=not planar, rcs=cloud.rcs, doppler=cloud.doppler)
+    fit = fit_velocity(cloud.xyz, cloud.doppler)
+    own_speed = None if fit is None else np.abs(fit.residuals)
+    returns = Returns.from_projected(
+        points, has_elevation=not planar, rcs=cloud.rcs, doppler=cloud.doppler, own_speed=own_speed, accuracy=accuracy
+    )
     return returns[points[:, 2] > NEAREST_DEPTH_M].in_view(camera.width, camera.height)
 
 

@@ -9,7 +9,7 @@ import yaml
 from numpy.typing import ArrayLike
 
 from semodepth.errors import InputError
-from semodepth.geometry import Calibration, CalibrationError, Camera
+from semodepth.geometry import Accuracy, Calibration, CalibrationError, Camera
 from semodepth.geometry.lenses import Lens
 from semodepth.io.atomic import atomic_path
 from semodepth.io.documents import Document, parse_document, plain_key
@@ -62,7 +62,37 @@ def calibration_of(document: Document, source: str) -> Calibration:
         # KITTI's text calls any cloud "velo", and View-of-Delft's radar files use it so.
         if document.find("Tr_velo_to_cam", "Tr_velo_cam") and "lidar" in extrinsics:
             extrinsics.setdefault("radar", extrinsics["lidar"])
-        return Calibration(camera, extrinsics, _column_names(document), source)
+        return with_rig_facts(Calibration(camera, extrinsics, _column_names(document), source), document)
+
+
+def with_rig_facts(calibration: Calibration, document: Document) -> Calibration:
+    """Add what a file states of the radar's accuracy and mirroring, the camera's height and the direction of up."""
+    accuracy = None
+    if document.find("radar_accuracy"):
+        section = document.section("radar_accuracy")
+        known = {section.find(name) for name in Accuracy._fields}
+        if not section.entries or section.entries.keys() - known:
+            raise InputError(f"radar_accuracy takes only the keys {', '.join(Accuracy._fields)}.")
+        accuracy = Accuracy(*(_within(section, name, 0, 90) for name in Accuracy._fields))
+    height = _within(document, "camera_height_m", 0.01, 100)
+    if (up := document.numbers("up", counts=(3,))) is not None and not up.any():
+        raise InputError("up is a direction in the optical frame, such as [0, -1, 0] for an upright, level camera.")
+    mirrored = {name for name in calibration.camera_from if document.text(f"{name}_mirrored") in ("true", "yes", "1")}
+    return replace(
+        calibration,
+        radar_accuracy=accuracy,
+        camera_height_m=None if np.isnan(height) else height,
+        up=up,
+        mirrored=frozenset(mirrored),
+    )
+
+
+def _within(document: Document, name: str, least: float, most: float) -> float:
+    """An optional number; NaN if it is left out."""
+    number = document.numbers(name, counts=(1,))
+    if number is not None and not least <= number[0] <= most:
+        raise InputError(f"{name} must be from {least:g} to {most:g}, not {number[0]:g}. Check its unit.")
+    return np.nan if number is None else float(number[0])
 
 
 def intrinsics_of(document: Document, *, rectified: bool = False) -> tuple[Camera, np.ndarray]:
@@ -119,7 +149,15 @@ def write_calibration(path: Path | str, calibration: Calibration) -> None:
         "distortion_model": model,
         "distortion_coefficients": matrix(coefficients),
         **{f"camera_from_{sensor}": matrix(values) for sensor, values in calibration.camera_from.items()},
+        **{f"{sensor}_mirrored": True for sensor in sorted(calibration.mirrored)},
     }
+    accuracy = zip(Accuracy._fields, calibration.radar_accuracy or (), strict=False)
+    if stated := {name: float(value) for name, value in accuracy if np.isfinite(value)}:
+        document["radar_accuracy"] = stated
+    if calibration.camera_height_m is not None:
+        document["camera_height_m"] = float(calibration.camera_height_m)
+    if calibration.up is not None:
+        document["up"] = np.asarray(calibration.up, float).tolist()
     with atomic_path(Path(path)) as temporary:
         temporary.write_text(yaml.safe_dump(document, sort_keys=False, default_flow_style=None))
 
