@@ -13,7 +13,7 @@ from semodepth.datasets import Selection, open_dataset
 from semodepth.evaluation import ModelSource
 from semodepth.inference import from_network
 from semodepth.simulation.radar import Corruption
-from semodepth.study.run import RememberingEncoder, mae_mm
+from semodepth.study.run import mae_mm, remembering
 from semodepth.weights import load_network
 
 
@@ -38,8 +38,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     dataset = open_dataset(given.data, Selection(given.split, scenes=given.scenes, cameras=given.cameras))
 
-    network = load_network()
-    network.add_module("encoder", RememberingEncoder(network.encoder, {}))
+    network = remembering(load_network(), {})
     for screen in network.decoder.screen, None:
         network.decoder.screen = screen
         model = from_network(network)

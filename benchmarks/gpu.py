@@ -25,7 +25,7 @@ from semodepth.inference import from_network
 from semodepth.inputs import make_inputs
 from semodepth.nn import build_network
 from semodepth.ops import gated_scan, reference
-from semodepth.training.paper import PaperLoss
+from semodepth.training.paper.loss import PaperLoss
 from semodepth.training.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]

@@ -35,8 +35,7 @@ def light(tmp_path_factory):
     """The default design on a small encoder with random weights, none of them zero, and its exported file."""
     torch.manual_seed(0)
     sizes = {"encoder": "test_vit.r160_in1k", "encoder_blocks": (0,), "tokens": 100, "width": 16, "scan_width": 16}
-    small = replace(preset("default").light, **sizes)
-    network = build_network(replace(preset("default"), light=small), pretrained=False).eval()
+    network = build_network(replace(preset("default"), **sizes), pretrained=False).eval()
     for parameter in network.parameters():
         if not parameter.any():
             parameter.detach().normal_(0, 0.05)

@@ -11,7 +11,7 @@ from networks import shaken, tensors, tiny
 from semodepth.bench import random_frame
 from semodepth.inference.fused import cpu_bands, fuse, rewrite
 from semodepth.nn import FilmBlock, FourDirectionLayer, RadarCells
-from semodepth.nn.full import Head
+from semodepth.nn.paper.network import Head
 
 CPU = torch.device("cpu")
 sides = st.integers(1, 120)

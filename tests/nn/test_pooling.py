@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from semodepth.nn import RadarCells, pool_returns, window_centres
-from semodepth.nn.cells import to_tokens
+from semodepth.nn.blocks.cells import to_tokens
 
 scenes = given(st.integers(2, 70), st.integers(2, 70), st.sampled_from([2, 4, 8, 32]), st.integers(0, 20))
 

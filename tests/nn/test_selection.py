@@ -5,7 +5,8 @@ from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from semodepth import InputError
-from semodepth.nn import FourDirectionLayer, RadarCells, RadarModulatedMamba, load_mamba, selection
+from semodepth.nn import FourDirectionLayer, RadarCells, RadarModulatedMamba, load_mamba
+from semodepth.nn.blocks import selection
 
 
 @pytest.fixture(autouse=True)

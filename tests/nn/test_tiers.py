@@ -3,7 +3,7 @@ import torch
 from networks import shaken
 
 from semodepth.nn import RadarCells, WindowTier
-from semodepth.nn.pooling import Centres
+from semodepth.nn.blocks.pooling import Centres
 
 SIZE = (20, 28)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from semodepth.training.paper import PaperLoss
-from semodepth.training.recipe import RECIPES
+from semodepth.training.kinds import RECIPES
+from semodepth.training.paper.loss import PaperLoss
 from semodepth.training.state import learning_rate
 
 

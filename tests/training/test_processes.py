@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 NETWORKS = {
-    "tiny": 'preset = "tiny"\n',
+    "tiny": 'preset = "tiny"\nfreeze_batch_norm = true\n',
     "light": "[network.light]\ntokens = 64\nencoder_blocks = [0]\nwidth = 16\nscan_width = 16\n",
 }
 
@@ -33,7 +33,7 @@ def test_two_processes_match_one_when_a_frame_has_no_radar_or_no_target(cli, rig
         path.unlink()
     # One frame a process a step, so each odd frame is some process's whole batch. The weights stay put, so that Adam's
     # first moment is a plain sum of the steps' gradients.
-    settings = 'batch = 2\nsteps = 3\nlearning_rate = 0\nfreeze_batch_norm = true\nprecision = "fp32"\n'
+    settings = 'batch = 2\nsteps = 3\nlearning_rate = 0\nprecision = "fp32"\n'
     (tmp_path / "run.toml").write_text(settings + NETWORKS[network])
     arguments = ["train", str(data), "--config", str(tmp_path / "run.toml"), "--device", "cpu", "-o"]
 

@@ -6,7 +6,7 @@ import pytest
 from semodepth import InputError
 from semodepth.training import make_recipe
 from semodepth.training.batches import Order
-from semodepth.training.sources import open_training, open_validation
+from semodepth.training.data import open_training, open_validation
 
 
 def names(dataset):

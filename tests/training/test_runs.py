@@ -14,7 +14,7 @@ import semodepth
 from semodepth.datasets import open_dataset
 from semodepth.nn import RadarModulatedMamba
 from semodepth.training import train
-from semodepth.training.paper import PaperLoss
+from semodepth.training.paper.loss import PaperLoss
 from semodepth.training.state import TrainingState
 from semodepth.weights import load_network
 
@@ -83,7 +83,9 @@ def test_the_loss_falls_and_the_weights_predict(recipe, rig, tmp_path, light):
 @pytest.mark.parametrize("light", [False, True])
 def test_accumulating_gives_the_gradient_of_the_whole_batch(recipe, tmp_path, light):
     for micro_batch in (1, 4):
-        settings = recipe(light, steps=1, micro_batch=micro_batch, freeze_batch_norm=True, validation=[])
+        settings = recipe(
+            light, steps=1, micro_batch=micro_batch, freeze_batch_norm=None if light else True, validation=[]
+        )
         train(settings, tmp_path / str(micro_batch))
     first, second = ({k: v for k, v in state(tmp_path / n).items() if k.startswith("exp_avg/")} for n in "14")
     assert max(value.abs().max() for value in first.values()) > 1e-4

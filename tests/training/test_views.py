@@ -4,9 +4,9 @@ import pytest
 from semodepth.datasets.base import Sample
 from semodepth.geometry import project_lidar
 from semodepth.simulation import simulate
+from semodepth.training.data import Scaled, open_training
 from semodepth.training.light.sky import SKY, SOLID
 from semodepth.training.light.views import cut_view
-from semodepth.training.sources import Scaled, open_training
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,17 @@
 
 from semodepth.config.light import LightConfig
 from semodepth.config.network import Modulation, NetworkConfig
+from semodepth.config.paper import PaperConfig
 from semodepth.config.presets import PRESETS, preset
 from semodepth.config.stored import decode_config, encode_config
 
-__all__ = ["PRESETS", "LightConfig", "Modulation", "NetworkConfig", "decode_config", "encode_config", "preset"]
+__all__ = [
+    "PRESETS",
+    "LightConfig",
+    "Modulation",
+    "NetworkConfig",
+    "PaperConfig",
+    "decode_config",
+    "encode_config",
+    "preset",
+]

@@ -1,19 +1,21 @@
 """The light network: a frozen vision transformer under a small RMS and MVSP decoder."""
 
+from typing import Annotated
+
 import msgspec
 
+from semodepth.config.network import Count, NetworkConfig
 
-class LightConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Stored weights rely on these defaults, so they never change."""
 
+class LightConfig(NetworkConfig, frozen=True, kw_only=True, tag="light"):
     encoder: str = "vit_small_patch14_dinov2.lvd142m"  # a timm vision transformer; frozen, and not stored
     encoder_blocks: tuple[int, ...] = (4, 8, 11)  # whose outputs the decoder reads
-    tokens: int = 1400  # every image is resampled to about this many patches
-    width: int = 128  # channels on the patch grid
-    fine_width: int = 48  # on a grid twice as fine
-    scan_width: int = 48
-    states: int = 8
+    tokens: Annotated[int, msgspec.Meta(ge=4, le=16384)] = 1400  # every image is resampled to about this many patches
+    width: Count = 128  # channels on the patch grid
+    fine_width: Count = 48  # on a grid twice as fine
+    scan_width: Count = 48
+    states: Count = 8
     screen_ghosts: bool = False  # outside training, weigh down returns that look like even clutter
 
 
-DEFAULT_LIGHT = LightConfig(tokens=1250, screen_ghosts=True)
+DEFAULT_LIGHT = LightConfig(max_returns=8192, tokens=1250, screen_ghosts=True)

@@ -2,13 +2,14 @@
 
 from semodepth.config.light import DEFAULT_LIGHT
 from semodepth.config.network import NetworkConfig
+from semodepth.config.paper import PaperConfig
 from semodepth.errors import InputError
 
-PRESETS = {
-    "default": NetworkConfig(light=DEFAULT_LIGHT, max_returns=8192, clamp_in_training=False),
-    "published": NetworkConfig(resize_quirk=True, window_quirk=True),
-    "paper": NetworkConfig(),
-    "tiny": NetworkConfig(
+PRESETS: dict[str, NetworkConfig] = {
+    "default": DEFAULT_LIGHT,
+    "published": PaperConfig(resize_quirk=True, window_quirk=True),
+    "paper": PaperConfig(),
+    "tiny": PaperConfig(
         max_returns=128,
         clamp_in_training=False,
         encoder="test_resnet.r160_in1k",

@@ -15,7 +15,7 @@ from semodepth.export import portable, scan
 from semodepth.export.values import OPSET
 from semodepth.inference.exported import CONFIG_KEY
 from semodepth.inputs import Inputs
-from semodepth.nn.output import DepthOutput
+from semodepth.nn.network import DepthOutput
 
 aten = torch.ops.aten
 _TRANSLATIONS = {

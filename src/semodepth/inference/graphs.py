@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from semodepth.nn.output import DepthOutput
+from semodepth.nn.network import DepthOutput
 
 Forward = Callable[..., DepthOutput]
 MAX_GRAPHS = 32  # sets of shapes; further ones run without a graph

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from torch import nn
 
-from semodepth.nn.full import Level
-from semodepth.nn.selection import FourDirectionLayer
+from semodepth.nn.blocks.selection import FourDirectionLayer
+from semodepth.nn.paper.network import Level
 
 # Memory that is handed back must be faulted in again, so some is kept: more where the weights take less.
 ALLOWANCE_BYTES = {"fp32": 70 << 20, "bf16": 240 << 20, "fp16": 240 << 20}

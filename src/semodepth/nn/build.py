@@ -1,19 +1,18 @@
 """The network that a config describes."""
 
-from torch import nn
-
 from semodepth.config import NetworkConfig
+from semodepth.nn.network import Network
 
 
-def build_network(config: NetworkConfig, pretrained: bool) -> nn.Module:
-    """A new network, with the config in its `config`. `pretrained` starts the image encoder from the hub's weights.
+def network_class(config: NetworkConfig) -> type[Network]:
+    # Imported here, so that using the blocks alone does not load timm.
+    from semodepth.nn.light import LightNetwork
+    from semodepth.nn.paper import PaperNetwork
 
-    Every network maps the arrays of `semodepth.inputs.Inputs` to a `DepthOutput`.
-    """
-    if config.light is not None:
-        from semodepth.nn.light import LightNetwork
+    classes: dict[str, type[Network]] = {"paper": PaperNetwork, "light": LightNetwork}
+    return classes[config.kind]
 
-        return LightNetwork(config, pretrained)
-    from semodepth.nn.full import FullNetwork
 
-    return FullNetwork(config, pretrained)
+def build_network(config: NetworkConfig, pretrained: bool) -> Network:
+    """A new float32 network. `pretrained` starts the image encoder from the hub's weights."""
+    return network_class(config)(config, pretrained).float()

@@ -15,10 +15,14 @@ from semodepth.nn.hub import fetch
 log = logging.getLogger(__name__)
 
 
-def create_encoder(name: str, pretrained: bool, **options: Any) -> Any:
-    """`timm.create_model`, with pretrained weights read from the hub's cache where they are already in it."""
+def check_encoder(name: str) -> None:
     if not timm.is_model(name) or ("." in name and name not in timm.list_pretrained(name)):
         raise InputError(f"timm has no model {name!r}. Set the encoder to a name from timm.list_models().")
+
+
+def create_encoder(name: str, pretrained: bool, **options: Any) -> Any:
+    """`timm.create_model`, with pretrained weights read from the hub's cache where they are already in it."""
+    check_encoder(name)
     if not pretrained:
         return timm.create_model(name, **options)
     source = {"file": str(_pretrained_file(name))}

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 from torch import Tensor, nn
@@ -15,14 +16,13 @@ from semodepth.evaluation import ModelSource, score
 from semodepth.evaluation.scores import FULL_RANGE_M
 from semodepth.inference import from_network
 from semodepth.io.atomic import atomic_path
-from semodepth.nn.light import LightNetwork
-from semodepth.nn.light.encoder import PatchEncoder
+from semodepth.nn import Network
 from semodepth.study.plan import ARMS, AS_RECORDED, FAULTS, MODEL, Errors
 from semodepth.study.report import write_report
 from semodepth.training import Recipe, train
+from semodepth.training.data import open_training, open_validation
 from semodepth.training.folder import RunFolder
-from semodepth.training.recipe import changed
-from semodepth.training.sources import open_training, open_validation
+from semodepth.training.request import changed
 from semodepth.weights import load_network
 
 log = logging.getLogger(__name__)
@@ -42,14 +42,16 @@ def run_study(
         raise InputError(
             "The study needs frames to score. Give the recipe [[validation]] tables, or data with a val split."
         )
-    recipe = replace(recipe, validation=(), view_cache=recipe.view_cache or str(folder.absolute() / "views"))
+    recipe = replace(recipe, validation=())
     features: dict[bytes, Tensor] = {}
     for seed in range(seeds):
         for arm in arms or ARMS:
             run = RunFolder(folder / arm / f"seed-{seed}")
             log.info("Arm %s, seed %d", arm, seed)
             settings = {"seed": seed, "network": ARMS[arm]}
-            weights = train(changed(recipe, settings), run.path, resume=run.recipe.exists(), device=device)
+            weights = train(
+                changed(recipe, settings), run.path, resume=run.recipe.exists(), device=device, cache=folder / "views"
+            )
             if not (run.path / "errors.json").exists():
                 errors = _errors(weights, validation, list(FAULTS) if arm == MODEL else [AS_RECORDED], features, device)
                 with atomic_path(run.path / "errors.json") as temporary:
@@ -67,10 +69,7 @@ def _errors(
     features: dict[bytes, Tensor],
     device: str | None,
 ) -> Errors:
-    network = load_network(weights)
-    if isinstance(network, LightNetwork):
-        network.add_module("encoder", RememberingEncoder(network.encoder, features))
-    model = from_network(network, device)
+    model = from_network(remembering(load_network(weights), features), device)
     sources = {fault: ModelSource(model, corruption=FAULTS[fault]) for fault in faults}
     return {name: {fault: mae_mm(dataset, sources[fault]) for fault in faults} for name, dataset in validation}
 
@@ -79,19 +78,32 @@ def mae_mm(dataset: Dataset, source: ModelSource) -> float:
     return float(score(dataset, source).summary()["metrics"][str(FULL_RANGE_M)]["mae_mm"])
 
 
-class RememberingEncoder(nn.Module):
-    """The frozen encoder is the same in every arm, so each validation image goes through it once."""
+def remembering(network: Network, features: dict[bytes, Tensor]) -> Network:
+    """Let the network's frozen parts, which are the same in every arm, see each validation image once."""
+    for name in network.frozen_parts:
+        network.set_submodule(name, _Remembering(network.get_submodule(name), name, features))
+    return network
 
-    def __init__(self, encoder: PatchEncoder, features: dict[bytes, Tensor]) -> None:
+
+class _Remembering(nn.Module):
+    def __init__(self, part: nn.Module, name: str, features: dict[bytes, Tensor]) -> None:
         super().__init__()
-        self.encoder, self.patch = encoder, encoder.patch
+        self.part, self.name = part, name.encode()
         self.features = lambda: features  # a copy of the network shares a function, where it would copy a dict
 
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("_"):
+                raise
+            return getattr(super().__getattr__("part"), name)
+
     def forward(self, image: Tensor) -> Tensor:
-        known, key = self.features(), hashlib.sha256(image.float().cpu().numpy().tobytes()).digest()
-        if key in known:
-            return known[key]
-        features = self.encoder(image)
+        if not image.is_cpu:  # the key would need a copy to the host, which a CUDA graph cannot hold
+            return self.part(image)
+        known, key = self.features(), self.name + hashlib.sha256(image.float().numpy().tobytes()).digest()
+        features = known[key] if key in known else self.part(image)
         if len(known) < REMEMBERED_IMAGES:
             known[key] = features
         return features

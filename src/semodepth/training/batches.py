@@ -21,6 +21,7 @@ MOST_DAMAGED_IN_A_ROW = 20
 
 Example = dict[str, np.ndarray]  # holds "image" and "returns"; the latter may differ in length
 Batch = dict[str, torch.Tensor]
+Examples = Callable[["Item", np.random.Generator], Example]
 
 
 class Item(NamedTuple):
@@ -56,7 +57,7 @@ class Steps(Dataset[list[Batch] | Exception]):
     def __init__(
         self,
         order: Order,
-        example: Callable[[Item, np.random.Generator], Example],
+        example: Examples,
         micro_batch: int,
         rank: int,
         processes: int,

@@ -4,15 +4,21 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from semodepth.nn import Network
 from semodepth.training.recipe import Recipe
 
 
 def model_card(
-    recipe: Recipe, frames: Sequence[int], step: int, scores: dict[str, dict[str, float]], chosen: bool
+    recipe: Recipe,
+    network: Network,
+    frames: Sequence[int],
+    step: int,
+    scores: dict[str, dict[str, float]],
+    chosen: bool,
 ) -> str:
     """`chosen` says that the checkpoint was picked by its validation score."""
     config = recipe.network
-    encoder = config.encoder if config.light is None else f"a frozen {config.light.encoder}, which is not stored here"
+    encoder = f"a frozen {config.encoder}, which is not stored here" if network.frozen_parts else config.encoder
     start = (
         ""
         if recipe.init is None

@@ -1,22 +1,21 @@
 """A run's folder."""
 
 from pathlib import Path
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
+from semodepth.config.stored import FORMAT_VERSION, AnyConfig, network_from_version_1
 from semodepth.errors import InputError
 from semodepth.io.atomic import atomic_path
 from semodepth.io.files import about, read_text
-from semodepth.training.recipe import LARGEST_FILE_BYTES, Recipe
-from semodepth.training.state import FORMAT_VERSION
+from semodepth.training.kinds import KINDS
+from semodepth.training.recipe import LARGEST_FILE_BYTES, DataEntry, Recipe
 
 
-class _Version(msgspec.Struct):
+class _Stored(msgspec.Struct):
     format_version: int
-
-
-class _Stored(_Version):
-    recipe: Recipe
+    recipe: dict[str, Any]
 
 
 class RunFolder:
@@ -33,8 +32,10 @@ class RunFolder:
         """Refuse to write over anything, or to resume a run as another."""
         if resume:
             stored, given = (msgspec.structs.asdict(each) for each in (self.read_recipe(), recipe))
-            free = ("checkpoint_minutes", "view_cache", "micro_batch", "card")
-            if different := [name for name in stored if stored[name] != given[name] and name not in free]:
+            different = [
+                name for name in given if name not in recipe.free_on_resume and stored.get(name) != given[name]
+            ]
+            if different:
                 raise InputError(
                     f"{self.recipe} has other settings for {', '.join(different)}. Resume with `train -o {self.path} "
                     f"--resume` alone, or start a new run with --init {self.weights}."
@@ -44,7 +45,9 @@ class RunFolder:
 
     def write_recipe(self, recipe: Recipe) -> None:
         with atomic_path(self.recipe) as temporary:
-            temporary.write_bytes(msgspec.json.format(msgspec.json.encode(_Stored(FORMAT_VERSION, recipe))) + b"\n")
+            temporary.write_bytes(
+                msgspec.json.format(msgspec.json.encode(_Stored(FORMAT_VERSION, msgspec.to_builtins(recipe)))) + b"\n"
+            )
 
     def read_recipe(self) -> Recipe:
         if not self.recipe.is_file():
@@ -52,8 +55,29 @@ class RunFolder:
         with about(self.recipe):
             text = read_text(self.recipe, LARGEST_FILE_BYTES)
             try:
-                if msgspec.json.decode(text, type=_Version).format_version != FORMAT_VERSION:
+                stored = msgspec.json.decode(text, type=_Stored)
+                if stored.format_version > FORMAT_VERSION:
                     raise InputError("A newer semodepth wrote it. Upgrade to resume this run.")
-                return msgspec.json.decode(text, type=_Stored).recipe
+                fields = _from_version_1(stored.recipe) if stored.format_version == 1 else stored.recipe
+                return msgspec.convert(fields, _recipe_type(fields.get("network")))
             except msgspec.DecodeError as error:
                 raise InputError(f"It is damaged ({error}). Restore it, or start a new run with --init.") from error
+
+
+def _recipe_type(network: object) -> type[Recipe]:
+    return KINDS[msgspec.convert(network, AnyConfig).kind].recipe
+
+
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 stored every network's settings in each recipe. Those that the run ignored are dropped."""
+    network = network_from_version_1(fields.get("network"))
+
+    def known(table: Any, kind: Any) -> Any:
+        return {name: table[name] for name in kind.__struct_fields__ if name in table}
+
+    recipe_type = _recipe_type(network)
+    fields = known(fields, recipe_type) | {"network": network}
+    for key, entry_type in (("data", get_args(get_type_hints(recipe_type)["data"])[0]), ("validation", DataEntry)):
+        if fields.get(key):
+            fields[key] = [known(table, entry_type) for table in msgspec.convert(fields[key], list[dict])]
+    return fields

@@ -1,10 +1,36 @@
-"""What the training loop needs from a kind of network."""
+"""What passes between the training loop and a kind of network."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
+import torch
 from torch import Tensor, nn
 
-from semodepth.training.batches import Batch
+from semodepth.datasets.base import Dataset
+from semodepth.training.batches import Batch, Order
+from semodepth.training.monitor import Monitor
+from semodepth.training.processes import Processes
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a network may use to set up its examples."""
+
+    datasets: Sequence[Dataset]  # one for each of the recipe's `data`
+    order: Order
+    cache: Path  # a folder for what can be made again
+    processes: Processes
+    precision: str
+    monitor: Monitor
+
+    @property
+    def device(self) -> torch.device:
+        return self.processes.device
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
 
 class Objective(nn.Module, ABC):

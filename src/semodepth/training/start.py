@@ -1,59 +1,66 @@
 """The network that a run starts from."""
 
 import logging
+from collections.abc import Iterable
+from itertools import accumulate
 from pathlib import Path
-from typing import cast
 
 import torch
-from torch import nn
 
-from semodepth.config import NetworkConfig
 from semodepth.errors import InputError
-from semodepth.nn import build_network, load_mamba
+from semodepth.io.files import about
+from semodepth.nn import Network, build_network, load_mamba
+from semodepth.nn.build import network_class
 from semodepth.training.recipe import Recipe
 from semodepth.weights import load_network, read_tensors
-from semodepth.weights.folder import stored_state
 from semodepth.weights.tensors import mismatches
 
 log = logging.getLogger(__name__)
 
-BUNDLED_NAME = "default"  # as `init`
 
-
-def weights_named(init: str) -> str | None:
-    """What `load` calls the weights that `init` names."""
-    return None if init == BUNDLED_NAME and not Path(init, "config.json").exists() else init
-
-
-def first_network(recipe: Recipe, resumed: bool) -> nn.Module:
-    """Seeded new weights, then those of `init` and `mamba`. A resumed run needs only the frozen encoder."""
-    config = recipe.network
-    pretrained = config.light is not None or (recipe.pretrained_encoder and not resumed and recipe.init is None)
+def first_network(recipe: Recipe, resumed: bool) -> Network:
+    """Seeded new weights, then those of `init` and `mamba`. A resumed run needs only the frozen parts."""
+    from_scratch = not resumed and recipe.init is None
+    pretrained = bool(network_class(recipe.network).frozen_parts) or (
+        from_scratch and recipe.wants_pretrained_encoder()
+    )
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(recipe.seed)
-        network = build_network(config, pretrained).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        torch.default_generator.manual_seed(recipe.seed)  # torch.manual_seed would also reseed every GPU
+        network = build_network(recipe.network, pretrained)
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if recipe.init is not None and not resumed:
-        _start_from(network, recipe, recipe.init)
+        earlier = load_network(recipe.init)
+        with about(recipe.init):
+            _start_from(earlier, network, recipe)
     if recipe.mamba is not None and not resumed:
         log.info("%d RMS blocks start from %s.", load_mamba(network, read_tensors(Path(recipe.mamba))), recipe.mamba)
     return network
 
 
-def _start_from(network: nn.Module, recipe: Recipe, init: str) -> None:
-    earlier = load_network(weights_named(init))
-    found, needed = stored_state(earlier), stored_state(network)
-    config, old = recipe.network, cast(NetworkConfig, earlier.config)
-    if config.light is None and (old.min_depth, old.max_depth) != (config.min_depth, config.max_depth):
-        raise InputError(
-            f"{init} covers {old.min_depth}..{old.max_depth} m, and this run {config.min_depth}..{config.max_depth} m. "
-            "Give the run the same min_depth and max_depth."
-        )
-    if any(getattr(old, arm) != getattr(config, arm) for arm in ("radar", "modulation", "blend", "scan_tiers")):
-        found = needed | {
-            name: value for name, value in found.items() if name in needed
-        }  # an ablation adds or drops parts
-    if (old.light is None) != (config.light is None):
-        raise InputError(f"{init} is another kind of network than this run's. Leave out --preset to keep its own.")
+def _start_from(earlier: Network, network: Network, recipe: Recipe) -> None:
+    """The run's settings may add or drop whole parts, as an ablation does. New parts keep their seeded start."""
+    advice = "Leave out --preset and the network's sizes to keep its own."
+    old, new = (f"the {config.kind} network on {config.encoder}" for config in (earlier.config, network.config))
+    if old != new:
+        raise InputError(f"it is {old}, and this run's is {new}. {advice}")
+    recipe.check_init(earlier.config)
+    found, needed = earlier.stored_state(), network.stored_state()
+    added, dropped = _parts_absent(needed, found), _parts_absent(found, needed)
+    found = {name: found[name] for name in found if name not in dropped} | {name: needed[name] for name in added}
     if problems := mismatches(found, needed):
-        raise InputError(f"{init} does not fit this run's network ({problems}). Leave out --preset to keep its own.")
-    network.load_state_dict(found, strict=False)  # lacks only the frozen encoder
+        raise InputError(f"it does not fit this run's network ({problems}). {advice}")
+    for parts, fate in ((added, "are new, and start untrained"), (dropped, "are not used")):
+        if parts:
+            log.info("These parts %s: %s.", fate, ", ".join(dict.fromkeys(parts.values())))
+    network.load_state_dict(found, strict=False)  # lacks only the frozen parts
+
+
+def _parts_absent(names: Iterable[str], others: Iterable[str]) -> dict[str, str]:
+    """Each tensor name in a part that `others` lack altogether, and that part. One more numbered layer is no part."""
+
+    def prefixes(name: str) -> Iterable[str]:
+        return accumulate(name.split("."), "{}.{}".format)
+
+    present = {prefix for name in others for prefix in prefixes(name)}
+    parts = {name: next((prefix for prefix in prefixes(name) if prefix not in present), "") for name in names}
+    return {name: part for name, part in parts.items() if part and not part.rpartition(".")[2].isdigit()}

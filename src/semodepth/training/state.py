@@ -8,16 +8,15 @@ import msgspec
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
-from torch import Tensor, nn
+from torch import Tensor
 
+from semodepth.config.stored import FORMAT_VERSION
 from semodepth.errors import InputError
 from semodepth.io.atomic import atomic_path
+from semodepth.nn import Network
 from semodepth.training.recipe import Recipe
 from semodepth.weights import read_tensors
-from semodepth.weights.folder import stored_state
 from semodepth.weights.tensors import mismatches
-
-FORMAT_VERSION = 1
 
 
 class Counters(msgspec.Struct):
@@ -27,7 +26,7 @@ class Counters(msgspec.Struct):
 
 
 class TrainingState:
-    def __init__(self, network: nn.Module, recipe: Recipe, steps: int) -> None:
+    def __init__(self, network: Network, recipe: Recipe, steps: int) -> None:
         self.network, self.counters = network, Counters()
         self.trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
         decayed = {name for name, value in self.trained.items() if value.ndim > 1 and not name.endswith("A_log")}
@@ -52,8 +51,8 @@ class TrainingState:
             rate = max(self.average_rate, 4 / (self.counters.step + 4))  # forget the first weights quickly
             torch._foreach_lerp_(list(self.average.values()), list(self.trained.values()), rate)
 
-    def averaged_network(self) -> nn.Module:
-        """The network to validate and give out."""
+    def averaged_network(self) -> Network:
+        """The network to validate and save."""
         if not self.average:
             return self.network
         network = deepcopy(self.network)
@@ -73,8 +72,10 @@ class TrainingState:
         tensors, weights = read_tensors(path), self._weights()
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-        if metadata.get("format_version") != str(FORMAT_VERSION):
-            raise InputError(f"{path} is not a checkpoint of format {FORMAT_VERSION}. A newer semodepth may read it.")
+        if metadata.get("format_version") not in [str(version + 1) for version in range(FORMAT_VERSION)]:
+            raise InputError(
+                f"{path} is not a checkpoint of format 1 to {FORMAT_VERSION}. A newer semodepth may read it."
+            )
         found = {name: value for name, value in tensors.items() if name.startswith(("network/", "average/"))}
         if problems := mismatches(found, weights):
             raise InputError(f"{path} does not fit the run's recipe ({problems}). Restore both from the same run.")
@@ -90,7 +91,7 @@ class TrainingState:
         self.counters = msgspec.json.decode(metadata["counters"], type=Counters)
 
     def _weights(self) -> dict[str, Tensor]:
-        parts = {"network": stored_state(self.network), "average": self.average}
+        parts = {"network": self.network.stored_state(), "average": self.average}
         return {f"{part}/{name}": value for part, tensors in parts.items() for name, value in tensors.items()}
 
 

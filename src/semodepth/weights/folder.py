@@ -2,33 +2,33 @@
 
 import re
 from pathlib import Path
-from typing import cast
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import save
-from torch import Tensor, nn
 
 from semodepth.config import NetworkConfig, decode_config, encode_config
 from semodepth.errors import InputError
 from semodepth.io.atomic import atomic_path
 from semodepth.io.files import about, read_text
-from semodepth.nn import build_network
+from semodepth.nn import Network, build_network
+from semodepth.nn.build import network_class
 from semodepth.nn.encoders import Uninitialised
 from semodepth.nn.hub import fetch
 from semodepth.weights.tensors import mismatches, read_tensors
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
+BUNDLED_NAMES = {"default": BUNDLED, "simulated": BUNDLED / "simulated"}
 CONFIG, TENSORS, CARD = "config.json", "model.safetensors", "README.md"
 _CONFIG_LIMIT = 1 << 20  # bytes
 
 
-def save_weights(folder: Path | str, network: nn.Module, card: str) -> None:
+def save_weights(folder: Path | str, network: Network, card: str) -> None:
     """Write a network with its model card, in Markdown. Earlier weights there are replaced; other files never are."""
     folder = Path(folder)
     check_free(folder)
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in stored_state(network).items()}
-    config = cast(NetworkConfig, network.config)
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.stored_state().items()}
+    config = network.config
     model = save(tensors, {"depth_range": _depth_range(config)})
     files = {TENSORS: model, CARD: card.encode(), CONFIG: encode_config(config)}
     if folder.exists():
@@ -55,21 +55,17 @@ def check_free(folder: Path) -> None:
             ) from None
 
 
-def load_network(weights: Path | str | None = None) -> nn.Module:
+def load_network(weights: Path | str | None = None) -> Network:
     """The network, on the CPU and in evaluation mode, from a folder, a Hugging Face id or the bundled weights."""
     folder = locate(weights)
     config = read_config(folder)
     found = read_tensors(folder / TENSORS)
     _check_depth_range(folder, config)
-    if config.light is None:
-        with Uninitialised():
-            network = build_network(config, pretrained=False)
-    else:
-        with torch.random.fork_rng(devices=[]):
-            network = build_network(config, pretrained=True)
-    if problems := mismatches(found, stored_state(network)):
+    with torch.random.fork_rng(devices=[]), Uninitialised():
+        network = build_network(config, pretrained=bool(network_class(config).frozen_parts))
+    if problems := mismatches(found, network.stored_state()):
         raise InputError(f"{folder / TENSORS} does not fit {CONFIG} ({problems}). Restore both from one saved folder.")
-    network.load_state_dict(found, strict=False)  # lacks only the frozen encoder
+    network.load_state_dict(found, strict=False)  # lacks only the frozen parts
     return network.eval()
 
 
@@ -88,12 +84,6 @@ def _check_depth_range(folder: Path, config: NetworkConfig) -> None:
         )
 
 
-def stored_state(network: nn.Module) -> dict[str, Tensor]:
-    """All of the state but the light network's frozen encoder, which comes from the hub."""
-    frozen = cast(NetworkConfig, network.config).light is not None
-    return {name: value for name, value in network.state_dict().items() if not (frozen and name.startswith("encoder."))}
-
-
 def read_config(folder: Path) -> NetworkConfig:
     path = folder / CONFIG
     if not path.is_file():
@@ -105,10 +95,16 @@ def read_config(folder: Path) -> NetworkConfig:
     return decode_config(text, path)
 
 
+def is_bundled(weights: Path | str) -> bool:
+    """Whether a name means bundled weights. A weights folder of that name in the working directory comes first."""
+    folder = BUNDLED_NAMES.get(str(weights))
+    return folder is not None and (folder / CONFIG).is_file() and not Path(weights, CONFIG).is_file()
+
+
 def locate(weights: Path | str | None) -> Path:
     """The local folder of some weights. A name is a Hugging Face id only if nothing on disk could be meant."""
-    if weights is None:
-        return BUNDLED
+    if weights is None or is_bundled(weights):
+        return BUNDLED_NAMES[str(weights or "default")]
     path = Path(weights).expanduser()
     if path.is_dir():
         return path

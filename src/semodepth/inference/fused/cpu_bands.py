@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from semodepth.inference.fused import cpu_kernels
 from semodepth.inference.fused.cpu_layers import Conv, Linear
-from semodepth.nn.cells import RadarCells, Size
+from semodepth.nn.blocks.cells import RadarCells, Size
 from semodepth.ops.cpu.launch import run
 
 BAND = 48  # rows at stride 2

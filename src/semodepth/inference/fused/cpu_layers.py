@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from semodepth.inference.fused import layers
-from semodepth.nn.cells import RadarCells, inverse
-from semodepth.nn.selection import FourDirectionLayer, Stacked, select
+from semodepth.nn.blocks.cells import RadarCells, inverse
+from semodepth.nn.blocks.selection import FourDirectionLayer, Stacked, select
 from semodepth.ops.layout import visiting_order
 
 onednn = torch.ops.mkldnn

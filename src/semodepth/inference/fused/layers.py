@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from semodepth.nn.cells import RadarCells
-from semodepth.nn.selection import FourDirectionLayer, Stacked, select
+from semodepth.nn.blocks.cells import RadarCells
+from semodepth.nn.blocks.selection import FourDirectionLayer, Stacked, select
 
 
 class Linear(nn.Module):

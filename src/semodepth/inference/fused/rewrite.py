@@ -10,11 +10,11 @@ from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from semodepth.inference.fused import layers
-from semodepth.nn.film import FilmConv
-from semodepth.nn.full import Head
-from semodepth.nn.graph import RadarGraph
-from semodepth.nn.layers import ConvNorm
-from semodepth.nn.selection import FourDirectionLayer
+from semodepth.nn.blocks.film import FilmConv
+from semodepth.nn.blocks.graph import RadarGraph
+from semodepth.nn.blocks.layers import ConvNorm
+from semodepth.nn.blocks.selection import FourDirectionLayer
+from semodepth.nn.paper.network import Head
 
 _SMALL_LAYER = 64 * 64  # weights; below it, calling oneDNN costs more than it saves
 _WIDE_SCAN = 128  # channels

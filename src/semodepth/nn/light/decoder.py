@@ -6,16 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from semodepth.config import NetworkConfig
-from semodepth.nn.cells import RadarCells, Size, to_map, to_tokens
-from semodepth.nn.film import FilmConv
-from semodepth.nn.layers import mlp, zeroed
+from semodepth.config import LightConfig
+from semodepth.nn.blocks.cells import RadarCells, Size, to_map, to_tokens
+from semodepth.nn.blocks.film import FilmConv
+from semodepth.nn.blocks.layers import mlp, zeroed
+from semodepth.nn.blocks.pooling import window_centres
+from semodepth.nn.blocks.tiers import WINDOW, WholeImageTier, WindowTier
 from semodepth.nn.light.evidence import KINDS, RadarEvidence
 from semodepth.nn.light.points import Points
 from semodepth.nn.light.screen import GhostScreen
 from semodepth.nn.light.upsampling import upsample_by_likeness
-from semodepth.nn.pooling import window_centres
-from semodepth.nn.tiers import WINDOW, WholeImageTier, WindowTier
 
 GUIDE_PER_PATCH = 8  # pixels of the guide image, and of the output, along a patch
 RADAR_WIDTH = 32
@@ -34,16 +34,15 @@ class Decoded(NamedTuple):
 
 
 class LightDecoder(nn.Module):
-    def __init__(self, config: NetworkConfig, encoder_width: int, patch: int) -> None:
+    def __init__(self, config: LightConfig, encoder_width: int, patch: int) -> None:
         super().__init__()
-        assert config.light is not None
-        width, fine, finest = config.light.width, config.light.fine_width, config.light.fine_width // 2
+        width, fine, finest = config.width, config.fine_width, config.fine_width // 2
         self.embed = nn.Linear(encoder_width, width)
         self.embed_rays = mlp(5, 32, 2 * width)
         self.embed_scene = zeroed(nn.Linear(width, width))
         self.trunk = nn.Sequential(_Residual(width), _Residual(width))
         self.first_estimate = zeroed(nn.Conv2d(width, 4, 1))
-        self.screen = GhostScreen() if config.radar and config.light.screen_ghosts else None
+        self.screen = GhostScreen() if config.radar and config.screen_ghosts else None
 
         def level(
             channels: int, stride: int, step: float, reach: int, scan: WholeImageTier | WindowTier | None
@@ -52,8 +51,8 @@ class LightDecoder(nn.Module):
             evidence = RadarEvidence(channels, step, reach, stride >= patch, quirk_stride) if config.radar else None
             return _Level(channels, step, reach, evidence, scan if config.scan_tiers else None)
 
-        options = {"states": config.light.states, "modulation": config.modulation, "blend": config.blend}
-        scan_width = config.light.scan_width
+        options = {"states": config.states, "modulation": config.modulation, "blend": config.blend}
+        scan_width = config.scan_width
         whole = WholeImageTier(width, RADAR_WIDTH, scan_width, layers=1, norm=nn.Identity, **options)
         windows = WindowTier(width, RADAR_WIDTH, scan_width, WINDOW, config.window_quirk, expansion=1, **options)
         self.coarse = level(width, 2 * patch, 0.11, 7, whole)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from semodepth.nn.cells import Size, to_tokens
-from semodepth.nn.layers import mlp
+from semodepth.nn.blocks.cells import Size, to_tokens
+from semodepth.nn.blocks.layers import mlp
+from semodepth.nn.blocks.quirks import bilinear_taps
 from semodepth.nn.light.histograms import bin_count, bin_of, blur, histogram, read_bins
 from semodepth.nn.light.points import CLUES, Points
-from semodepth.nn.quirks import bilinear_taps
 
 APPEARANCE = 12  # channels of image features that returns and cells are compared by
 KINDS = 7  # of vote: see `RadarEvidence.forward`

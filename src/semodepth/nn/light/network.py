@@ -2,29 +2,31 @@
 
 import math
 
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from semodepth.config import NetworkConfig
-from semodepth.nn.cells import Size
+from semodepth.config import LightConfig
+from semodepth.nn.blocks.cells import Size
 from semodepth.nn.encoders import Normalise
 from semodepth.nn.light.decoder import GUIDE_PER_PATCH, LightDecoder
 from semodepth.nn.light.encoder import PatchEncoder
-from semodepth.nn.output import DepthOutput
+from semodepth.nn.network import DepthOutput, Network
 
 SKY_LOGIT = 2.0  # beyond it a pixel is sky: a wrong sky hides an obstacle, so it takes more than an even chance
 HALF_CONFIDENCE_M = 2.0  # the expected error at which confidence is one half
 
 
-class LightNetwork(nn.Module):
+class LightNetwork(Network):
     """Sky comes out at exactly `max_depth`, with confidence 0."""
 
-    def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
+    config: LightConfig
+    frozen_parts = ("encoder",)
+
+    def __init__(self, config: LightConfig, pretrained: bool) -> None:
         super().__init__()
-        assert config.light is not None
-        self.config, self.tokens = config, config.light.tokens
+        self.config, self.tokens = config, config.tokens
         self.normalise = Normalise()
-        self.encoder = PatchEncoder(config.light, pretrained)
+        self.encoder = PatchEncoder(config, pretrained)
         self.decoder = LightDecoder(config, self.encoder.width, self.encoder.patch)
 
     def forward(self, image: Tensor, returns: Tensor, rays: Tensor) -> DepthOutput:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from semodepth.inputs import Field
-from semodepth.nn.cells import Size
+from semodepth.nn.blocks.cells import Size
 
 PROBE_HEIGHTS_M = (0.0, -0.5, 0.6, 1.5)  # above each return, where it is compared with an estimate
 CLUES = 5 + 1 + 2 * len(PROBE_HEIGHTS_M)

@@ -22,28 +22,27 @@ from semodepth.io.atomic import atomic_path
 from semodepth.nn.light import LightNetwork
 from semodepth.nn.light.decoder import GUIDE_PER_PATCH
 from semodepth.training.batches import Item
-from semodepth.training.light.views import View, cut_view, view_grid
-from semodepth.training.recipe import Recipe
+from semodepth.training.light.settings import LightRecipe
+from semodepth.training.light.views import TrainingView, cut_view, view_grid
 
 LAYOUT = 1  # part of each file's name: change it with what a view holds, and old files are simply not found
 
 
 class ViewCache:
-    def __init__(self, folder: Path, recipe: Recipe, datasets: Sequence[Dataset]) -> None:
-        assert recipe.network.light is not None
-        self.folder, self.recipe, self.datasets, self.light = folder, recipe, datasets, recipe.network.light
+    def __init__(self, folder: Path, recipe: LightRecipe, datasets: Sequence[Dataset]) -> None:
+        self.folder, self.recipe, self.datasets = folder, recipe, datasets
 
     def path(self, item: Item) -> Path:
-        network, light = self.recipe.network, self.light
+        network = self.recipe.network
         source = (
             str(Path(self.recipe.data[item.source].path).resolve()),
             self.datasets[item.source].name(item.frame),
             item.view,
         )
         encoding = (
-            light.encoder,
-            light.encoder_blocks,
-            view_grid(1, light.tokens),
+            network.encoder,
+            network.encoder_blocks,
+            view_grid(1, network.tokens),
             network.image_channels,
             network.radar_options,
         )
@@ -54,7 +53,7 @@ class ViewCache:
         """The views still to make, if the disk can hold them."""
         missing = [item for item in items if not self.path(item).exists()]
         self.folder.mkdir(parents=True, exist_ok=True)
-        needed = len(missing) * self.light.tokens * (1.5 * encoder_width + 800)
+        needed = len(missing) * self.recipe.network.tokens * (1.5 * encoder_width + 800)
         if needed > (free := shutil.disk_usage(self.folder).free):
             raise InputError(
                 f"{self.folder}: {len(missing):,} views need about {needed / 1e9:.0f} GB, and {free / 1e9:.0f} GB are "
@@ -66,7 +65,7 @@ class ViewCache:
     def write(self, item: Item, network: LightNetwork, device: torch.device) -> None:
         sample = self.datasets[item.source].sample(item.frame, truth=True, dense=True)
         rng = np.random.default_rng([zlib.crc32(sample.frame.name.encode()), item.view])
-        view = cut_view(sample, self.light.tokens, network.encoder.patch, rng, self.recipe.augmentation.night)
+        view = cut_view(sample, self.recipe.network.tokens, network.encoder.patch, rng, self.recipe.augmentation.night)
         image = make_inputs([view.frame], self.recipe.network).image[0]
         patches = network.encoder(network.normalise(torch.from_numpy(image[None]).to(device)))[0]
         size = patches.shape[1] * GUIDE_PER_PATCH, patches.shape[0] * GUIDE_PER_PATCH
@@ -82,7 +81,7 @@ class ViewCache:
         with atomic_path(self.path(item)) as temporary:
             save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, temporary)
 
-    def read(self, item: Item) -> tuple[View, np.ndarray, np.ndarray]:
+    def read(self, item: Item) -> tuple[TrainingView, np.ndarray, np.ndarray]:
         """A view with a blank image and its sky labels at the guide's size; the guide image; the patch features."""
         if not (path := self.path(item)).exists():
             raise DamagedFrame(f"{self.datasets[item.source].name(item.frame)} was damaged, or {path} was removed.")
@@ -90,4 +89,4 @@ class ViewCache:
         camera = msgspec.json.decode(arrays["camera"].tobytes(), type=Camera)
         returns = Returns(*(arrays[field.name] for field in fields(Returns)))
         frame = Frame(np.zeros((camera.height, camera.width, 3), np.uint8), returns, camera)
-        return View(frame, arrays["truth"], arrays["dense"], arrays["sky"]), arrays["guide"], arrays["patches"]
+        return TrainingView(frame, arrays["truth"], arrays["dense"], arrays["sky"]), arrays["guide"], arrays["patches"]

@@ -9,7 +9,7 @@ from semodepth.inputs import camera_of, ray_grid, return_rows
 from semodepth.simulation.radar import Corruption, corrupt, random_sensor, simulate_radar
 from semodepth.training.batches import Example, Item
 from semodepth.training.light.cache import ViewCache
-from semodepth.training.light.views import View
+from semodepth.training.light.views import TrainingView
 
 POINTS = 1024  # drawn from the sweep, from the dense target, and from its edges
 DENSE_FROM_POINTS = 10_000
@@ -53,7 +53,7 @@ class CachedViews:
             | {name: np.asarray(value, np.float32) for name, value in noise.items()}
         )
 
-    def _radar(self, item: Item, view: View, rng: np.random.Generator) -> Returns:
+    def _radar(self, item: Item, view: TrainingView, rng: np.random.Generator) -> Returns:
         augmentation, returns, camera = self.recipe.augmentation, view.frame.returns, camera_of(view.frame)
         if not self.recipe.network.radar or rng.random() < augmentation.no_radar:
             return returns[:0]

@@ -9,9 +9,9 @@ from torch.nn import functional as F
 from semodepth.nn.light import LightNetwork
 from semodepth.training.batches import Batch
 from semodepth.training.light.examples import POINTS
+from semodepth.training.light.settings import LightRecipe
 from semodepth.training.light.sky import SKY, UNKNOWN
 from semodepth.training.objective import Objective
-from semodepth.training.recipe import Recipe
 
 METRES_PER_LOG = 25.0  # an error of this many metres costs as much as one of a factor e
 WEIGHTS = {
@@ -31,7 +31,7 @@ class LightLoss(Objective):
 
     network: LightNetwork
 
-    def __init__(self, network: LightNetwork, recipe: Recipe) -> None:
+    def __init__(self, network: LightNetwork, recipe: LightRecipe) -> None:
         super().__init__(network, WEIGHTS)
         self.low, self.high = recipe.network.min_depth, recipe.network.max_depth
 

@@ -10,9 +10,9 @@ from semodepth.datasets.lists import points_of
 from semodepth.frame import Frame
 from semodepth.geometry import rasterise
 from semodepth.inputs import camera_of
+from semodepth.training.data import rescaled
 from semodepth.training.light.lighting import relight
 from semodepth.training.light.sky import SKY, SKY_FROM_M, SOLID, label_sky
-from semodepth.training.sources import rescaled
 
 WIDE_FROM_ASPECT = 2.2
 LARGEST_ZOOM = 1.4
@@ -20,7 +20,7 @@ KEPT_POINTS = 12_000  # of each target
 
 
 @dataclass(frozen=True)
-class View:
+class TrainingView:
     frame: Frame  # always with a camera
     truth: np.ndarray  # (M, 3) columns, rows and metres of one sweep
     dense: np.ndarray  # (M, 3) likewise, drawn from the dense target; where one is missing, the other stands in
@@ -33,7 +33,7 @@ def view_grid(aspect: float, tokens: int) -> tuple[int, int]:
     return (4 * unit, 12 * unit) if aspect > WIDE_FROM_ASPECT else (6 * unit, 8 * unit)
 
 
-def cut_view(sample: Sample, tokens: int, patch: int, rng: np.random.Generator, night_share: float) -> View:
+def cut_view(sample: Sample, tokens: int, patch: int, rng: np.random.Generator, night_share: float) -> TrainingView:
     """A random zoom, crop, mirroring and lighting of a sample."""
     frame = sample.frame
     height, width = frame.image.shape[:2]
@@ -70,7 +70,7 @@ def cut_view(sample: Sample, tokens: int, patch: int, rng: np.random.Generator, 
     is_dark = np.median(image) < 45
     image = relight(cut(image), cut(sky), rng, 0.0 if is_dark else night_share)
     view = Frame(image, returns, replace(camera, cx=columns - 1 - camera.cx) if mirrored else camera, frame.name)
-    return View(view, target(truth), target(dense), cut(sky))
+    return TrainingView(view, target(truth), target(dense), cut(sky))
 
 
 def _target_points(sample: Sample) -> tuple[np.ndarray, np.ndarray]:

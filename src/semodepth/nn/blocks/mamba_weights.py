@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from semodepth.errors import InputError
-from semodepth.nn.selection import RadarModulatedMamba
+from semodepth.nn.blocks.selection import RadarModulatedMamba
 
 log = logging.getLogger(__name__)
 _NAMES = "in_proj.weight conv1d.weight conv1d.bias x_proj.weight dt_proj.weight dt_proj.bias A_log D out_proj.weight"

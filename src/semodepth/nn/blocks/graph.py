@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from semodepth.nn.layers import mlp
+from semodepth.nn.blocks.layers import mlp
 
 
 class RadarGraph(nn.Module):

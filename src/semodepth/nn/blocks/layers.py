@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from semodepth.nn.cells import Size
+from semodepth.nn.blocks.cells import Size
 
 Norm = Callable[[int], nn.Module]  # from the number of channels
 Layer = TypeVar("Layer", bound=nn.Module)

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from semodepth.nn.cells import RadarCells, to_map, to_tokens
-from semodepth.nn.layers import ConvNorm, Norm, joined, mlp, zeroed
+from semodepth.nn.blocks.cells import RadarCells, to_map, to_tokens
+from semodepth.nn.blocks.layers import ConvNorm, Norm, joined, mlp, zeroed
 
 
 class FilmConv(nn.Module):

@@ -1,27 +1,30 @@
 """SemoDepth at the paper's size: a ResNet, the radar graph and the Multi-View Scan Pyramid (MVSP)."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from semodepth.config import NetworkConfig
+from semodepth.config import PaperConfig
 from semodepth.errors import InputError
 from semodepth.inputs import Field
-from semodepth.nn.cells import Size
+from semodepth.nn.blocks.cells import Size
+from semodepth.nn.blocks.film import FilmBlock
+from semodepth.nn.blocks.graph import RadarGraph
+from semodepth.nn.blocks.layers import joined, upsample
+from semodepth.nn.blocks.pooling import pool_returns, window_centres
+from semodepth.nn.blocks.tiers import WholeImageTier, WindowTier
 from semodepth.nn.encoders import Normalise, create_encoder
-from semodepth.nn.film import FilmBlock
-from semodepth.nn.graph import RadarGraph
-from semodepth.nn.layers import joined, upsample
-from semodepth.nn.output import DepthOutput, decode_depth
-from semodepth.nn.pooling import pool_returns, window_centres
-from semodepth.nn.tiers import WholeImageTier, WindowTier
+from semodepth.nn.network import DepthOutput, Network
 
 STRIDES = [32, 16, 8, 4, 2]
 
 
-class FullNetwork(nn.Module):
-    def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
+class PaperNetwork(Network):
+    config: PaperConfig
+
+    def __init__(self, config: PaperConfig, pretrained: bool) -> None:
         super().__init__()
         self.config = config
         self.normalise = Normalise()
@@ -52,10 +55,19 @@ class FullNetwork(nn.Module):
         return DepthOutput(decode_depth(self.head(features, size), self.config, self.training))
 
 
+def decode_depth(level: Tensor, config: PaperConfig, training: bool) -> Tensor:
+    """Float32 metres from a level that is linear in log depth: -1 at `min_depth`, 1 at `max_depth`."""
+    level = level.float()
+    if config.clamp_in_training or not training:
+        level = level.clamp(-1, 1)
+    low, high = math.log(config.min_depth), math.log(config.max_depth)
+    return (level * ((high - low) / 2)).add_((high + low) / 2).exp_()
+
+
 class Level(nn.Module):
     """One level of the pyramid: join the coarser level to the encoder's features, scan them, then FiLM."""
 
-    def __init__(self, config: NetworkConfig, stride: int, coarser: int, skip: int, outputs: int) -> None:
+    def __init__(self, config: PaperConfig, stride: int, coarser: int, skip: int, outputs: int) -> None:
         super().__init__()
         self.resize_quirk = config.resize_quirk
         inputs, radar_width = coarser + skip, config.radar_width

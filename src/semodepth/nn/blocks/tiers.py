@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from semodepth.nn.cells import RadarCells, Size, to_map, to_tokens
-from semodepth.nn.layers import ConvNorm, Norm, zeroed
-from semodepth.nn.pooling import Centres
-from semodepth.nn.quirks import untransposed
-from semodepth.nn.selection import FourDirectionLayer
+from semodepth.nn.blocks.cells import RadarCells, Size, to_map, to_tokens
+from semodepth.nn.blocks.layers import ConvNorm, Norm, zeroed
+from semodepth.nn.blocks.pooling import Centres
+from semodepth.nn.blocks.quirks import untransposed
+from semodepth.nn.blocks.selection import FourDirectionLayer
 
 WINDOW = 8  # cells
 WINDOW_SIGMA = 3.2  # cells

@@ -1,47 +1,34 @@
-"""The paper's training: whole frames with no augmentation, under its four-term loss."""
+"""The paper's four-term loss."""
 
 import math
-from collections.abc import Sequence
+from typing import Self
 
 import msgspec
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from semodepth.datasets.base import Dataset
-from semodepth.geometry import rasterise
-from semodepth.inputs import make_inputs
-from semodepth.training.batches import Batch, Example, Item
+from semodepth.training.batches import Batch
 from semodepth.training.objective import Objective
-from semodepth.training.recipe import Recipe
+from semodepth.training.paper.settings import PaperRecipe
 
 HUBER_M = 5.0
 
 
-class WholeFrames:
-    """Examples with a map of one sweep and a dense one. Where a frame has only one, it stands in for the other."""
-
-    def __init__(self, recipe: Recipe, datasets: Sequence[Dataset]) -> None:
-        self.config, self.datasets = recipe.network, datasets
-
-    def __call__(self, item: Item, rng: np.random.Generator) -> Example:
-        sample = self.datasets[item.source].sample(item.frame, truth=True, dense=True)
-        frame = sample.frame
-        height, width = frame.image.shape[:2]
-        sweep = sample.dense
-        if sample.truth is not None or sweep is None:
-            sweep = rasterise(np.empty((0, 3)) if sample.truth is None else sample.truth, width, height)
-        inputs = {name: array[0] for name, array in make_inputs([frame], self.config)._asdict().items()}
-        return inputs | {"sweep": sweep, "dense": sweep if sample.dense is None else sample.dense}
-
-
 class PaperLoss(Objective):
-    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+    def __init__(self, network: nn.Module, recipe: PaperRecipe) -> None:
         weights = msgspec.structs.asdict(recipe.loss)
         gradient = weights.pop("dense_gradient")
         super().__init__(network, weights | {"gradient_across": gradient, "gradient_down": gradient})
         self.low, self.high = recipe.network.min_depth, recipe.network.max_depth
+        self.freeze_batch_norm = recipe.freeze_batch_norm
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if self.freeze_batch_norm and isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
 
     def counts(self, batch: Batch) -> Tensor:
         return torch.stack([mask.sum() for mask in self._masks(batch)]).float()

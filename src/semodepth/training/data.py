@@ -15,7 +15,7 @@ from semodepth.datasets.lists import points_of
 from semodepth.errors import InputError
 from semodepth.frame import Frame
 from semodepth.geometry import nearest_per_pixel, rasterise
-from semodepth.training.recipe import Recipe, Source
+from semodepth.training.recipe import DataEntry, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -23,55 +23,55 @@ PROBED_FRAMES = 20
 
 
 def open_training(recipe: Recipe) -> list[Dataset]:
-    """With no split or scenes named, a source gives its train split, or every frame if it has no splits."""
+    """With no split or scenes named, an entry gives its train split, or every frame if it has no splits."""
     if not recipe.data:
         raise InputError("There is nothing to train on. Name DATA, or give [[data]] tables in --config.")
     datasets = []
-    for source in recipe.data:
-        path, split = Path(source.path), source.split
-        if split is None and not source.scenes:
+    for entry in recipe.data:
+        path, split = Path(entry.path), entry.split
+        if split is None and not entry.scenes:
             split = "train" if has_split(path, "train") else None
             if split is None and (has_split(path, "val") or has_split(path, "test")):
                 raise InputError(
                     f"{path} has validation or test frames but no train split. Choose frames with --scenes or --split."
                 )
-        datasets.append(_open(recipe, source, split))
+        datasets.append(_open(recipe, entry, split))
         _require_targets(datasets[-1], path)
     return datasets
 
 
 def open_validation(recipe: Recipe, training: Sequence[Dataset]) -> list[tuple[str, "Subset"]]:
-    """Each validation source's name, and its frames that are not trained on."""
-    sources = recipe.validation
-    if sources is None:
-        own = [source for source in recipe.data if has_split(Path(source.path), "val")]
-        sources = tuple(Source(path=s.path, cameras=s.cameras, calib=s.calib, topics=s.topics) for s in own)
+    """Each validation entry's name, and its frames that are not trained on."""
+    entries = recipe.validation
+    if entries is None:
+        own = [entry for entry in recipe.data if has_split(Path(entry.path), "val")]
+        entries = tuple(DataEntry(path=s.path, cameras=s.cameras, calib=s.calib, topics=s.topics) for s in own)
     opened = []
-    for source in dict.fromkeys(sources):
-        split = source.split or (None if source.scenes or not has_split(Path(source.path), "val") else "val")
+    for entry in dict.fromkeys(entries):
+        split = entry.split or (None if entry.scenes or not has_split(Path(entry.path), "val") else "val")
         if split == "test":
-            raise InputError(f"{source.path}: a checkpoint is never chosen on test data. Validate on another split.")
-        dataset = _open(recipe, source, split)
+            raise InputError(f"{entry.path}: a checkpoint is never chosen on test data. Validate on another split.")
+        dataset = _open(recipe, entry, split)
         trained = {
             data.name(index)
             for other, data in zip(recipe.data, training, strict=True)
-            if Path(other.path).resolve() == Path(source.path).resolve()
+            if Path(other.path).resolve() == Path(entry.path).resolve()
             for index in range(len(data))
         }
         if unseen := [index for index in range(len(dataset)) if dataset.name(index) not in trained]:
-            opened.append((source.name, Subset(dataset, unseen)))
+            opened.append((entry.name, Subset(dataset, unseen)))
         if len(unseen) < len(dataset):
             log.info(
-                "%s: %d frames are trained on, so validation leaves them out.", source.path, len(dataset) - len(unseen)
+                "%s: %d frames are trained on, so validation leaves them out.", entry.path, len(dataset) - len(unseen)
             )
     return opened
 
 
-def _open(recipe: Recipe, source: Source, split: str | None) -> Dataset:
-    calib = None if source.calib is None else Path(source.calib)
+def _open(recipe: Recipe, entry: DataEntry, split: str | None) -> Dataset:
+    calib = None if entry.calib is None else Path(entry.calib)
     radar = recipe.network.radar_options
-    selection = Selection(split, source.scenes, source.cameras, radar=radar, calib=calib, topics=source.topics)
-    dataset = open_dataset(Path(source.path), selection)
+    selection = Selection(split, entry.scenes, entry.cameras, radar=radar, calib=calib, topics=entry.topics)
+    dataset = open_dataset(Path(entry.path), selection)
     return dataset if recipe.image_scale == 1 else Scaled(dataset, recipe.image_scale)
 
 

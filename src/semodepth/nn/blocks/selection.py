@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from semodepth.config import Modulation
-from semodepth.nn.cells import RadarCells
-from semodepth.nn.layers import zeroed
+from semodepth.nn.blocks.cells import RadarCells
+from semodepth.nn.blocks.layers import zeroed
 from semodepth.ops import causal_conv_silu, gated_scan
 from semodepth.ops.layout import DIRECTIONS
 

@@ -8,7 +8,7 @@ from semodepth import Frame, InputError
 from semodepth.bench import random_frame
 from semodepth.config import preset
 from semodepth.nn import build_network
-from semodepth.nn.output import decode_depth
+from semodepth.nn.paper.network import decode_depth
 
 ARMS = {
     "both": {},

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from semodepth.inputs import Field
-from semodepth.nn.cells import RadarCells, Size
-from semodepth.nn.quirks import bilinear_taps
+from semodepth.nn.blocks.cells import RadarCells, Size
+from semodepth.nn.blocks.quirks import bilinear_taps
 
 
 class Centres(NamedTuple):
