@@ -75,9 +75,9 @@ def test_a_seed_gives_one_frame():
 @pytest.mark.parametrize(
     ("seed", "expected"),
     [
-        (0, (345, 725, 131.94, 54.44, 0.35167)),
-        (5, (345, 725, 54.43, 51.35, 0.22737)),
-        (499, (345, 725, 130.02, 35.77, 0.18916)),
+        (0, (345, 725, 131.64, 46.51, 0.24323)),
+        (5, (345, 725, 44.52, 64.73, 0.30979)),
+        (499, (345, 725, 132.88, 39.56, 0.21881)),
     ],
 )
 def test_the_training_seeds_still_render_what_the_bundled_weights_saw(seed, expected):

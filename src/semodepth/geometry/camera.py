@@ -54,6 +54,14 @@ class Camera:
         rays = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
         return rays if self.lens == "pinhole" else undistort(rays, self.lens, tuple(self.distortion))
 
+    def unproject(self, points: np.ndarray) -> np.ndarray:
+        """(N, 3) columns, rows and metres to (N, 3) float64 points in the camera frame."""
+        return np.column_stack([self.rays(points[:, :2]), np.ones(len(points))]) * points[:, 2:]
+
+    def to_image(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `unproject`."""
+        return np.column_stack([self.project(points), points[:, 2]])
+
     def resized(self, width: int, height: int) -> Self:
         """The camera of the same image resampled to another size."""
         sx, sy = width / self.width, height / self.height

@@ -88,7 +88,7 @@ class Returns:
 
     def in_view(self, width: int, height: int) -> Self:
         """The returns with a finite, positive depth that round to a pixel of the image."""
-        return self[_in_view(self.points, width, height)]
+        return self[is_in_view(self.points, width, height)]
 
     def moved_to(self, points: np.ndarray) -> Self:
         """The same returns at other (N, 3) columns, rows and metres."""
@@ -122,7 +122,7 @@ def project_lidar(xyz: np.ndarray, camera_from_lidar: np.ndarray, camera: Camera
 
 def nearest_per_pixel(points: np.ndarray, width: int, height: int) -> np.ndarray:
     """Indices into (N, 3) columns, rows and metres of the nearest point on each pixel, in row-major pixel order."""
-    seen = np.flatnonzero(_in_view(points, width, height))
+    seen = np.flatnonzero(is_in_view(points, width, height))
     columns, rows = np.rint(points[seen, :2]).astype(np.int64).T
     pixel = rows * width + columns
     order = np.lexsort((points[seen, 2], pixel))
@@ -140,11 +140,11 @@ def rasterise(points: np.ndarray, width: int, height: int) -> np.ndarray:
 
 def _project(xyz: np.ndarray, camera_from_sensor: np.ndarray, camera: Camera) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):  # clouds may hold NaN or infinite points, which are dropped
-        in_camera = transform(camera_from_sensor, xyz)
-        return np.column_stack([camera.project(in_camera), in_camera[:, 2]]).astype(np.float32)
+        return camera.to_image(transform(camera_from_sensor, xyz)).astype(np.float32)
 
 
-def _in_view(points: np.ndarray, width: int, height: int) -> np.ndarray:
+def is_in_view(points: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Which of (N, 3) columns, rows and metres have a finite, positive depth and round to a pixel of the image."""
     columns, rows, depth = np.rint(points[:, 0]), np.rint(points[:, 1]), points[:, 2]
     return (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height) & (depth > 0) & np.isfinite(depth)
 

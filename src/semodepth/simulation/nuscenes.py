@@ -16,7 +16,7 @@ from semodepth.io.pcd import write_pcd
 from semodepth.simulation.objects import STEEL
 from semodepth.simulation.radar import PLANAR
 from semodepth.simulation.raycast import Snapshot
-from semodepth.simulation.render import View
+from semodepth.simulation.render import CameraView
 from semodepth.simulation.rig import new_folder
 from semodepth.simulation.scenes import build_world
 from semodepth.simulation.sensors import BODY_FROM_OPTICAL, lidar_sweep, mounted, radar_scan
@@ -69,14 +69,14 @@ def write_nuscenes(
                 if modality == "lidar":
                     np.pad(lidar_sweep(snapshot, world_from_sensor), ((0, 0), (0, 2))).tofile(path)
                 elif modality == "camera":
-                    view = View(snapshot, camera, world_from_sensor)
+                    view = CameraView(snapshot, camera, world_from_sensor)
                     write_image(path, view.picture(weather, np.random.default_rng(seed)))  # the same textures
                     write_depth(root / "true_depth" / f"{path.stem}.png", view.depth)
                 else:
                     small, ego_from_camera = camera.resized(160, 90), _SENSORS["CAM_FRONT"][1]
-                    depth = View(snapshot, small, world_from_ego @ ego_from_camera).depth
+                    view = CameraView(snapshot, small, world_from_ego @ ego_from_camera)
                     radar_from_camera = invert(ego_from_sensor) @ ego_from_camera
-                    _write_radar(path, radar_scan(depth, small, radar_from_camera, PLANAR, sensing))
+                    _write_radar(path, radar_scan(view, radar_from_camera, PLANAR, sensing))
         tables.write(root)
 
 

@@ -30,7 +30,7 @@ class Snapshot:
     """A world, frozen at a time."""
 
     def __init__(self, world: World, seconds: float = 0) -> None:
-        self.world = world
+        self.world, self.seconds = world, seconds
         self.parts = parts = np.array(world.parts, PART)
         self.world_from_body = world.poses(world.bodies, seconds)
         body_from_part = np.tile(np.eye(4), (len(parts), 1, 1))

@@ -15,15 +15,15 @@ from semodepth.simulation.world import Material
 _MOST_LIGHTS = 24  # the nearest are enough
 
 
-class View:
+class CameraView:
     """What each pixel of a camera sees."""
 
     def __init__(self, snapshot: Snapshot, camera: Camera, world_from_camera: np.ndarray) -> None:
         self.snapshot, self.camera, self.world_from_camera = snapshot, camera, world_from_camera
         self.eye, self.shape = world_from_camera[:3, 3], (camera.height, camera.width)
         rays = np.ones((3, *self.shape), np.float32)
-        rays[0] = (np.arange(camera.width) - camera.cx) / camera.fx
-        rays[1] = (np.arange(camera.height)[:, None] - camera.cy) / camera.fy
+        pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), -1).reshape(-1, 2)
+        rays[:2] = camera.rays(pixels).T.reshape(2, *self.shape)
         lengths = np.sqrt(rays[0] ** 2 + rays[1] ** 2 + 1)
         self.directions = world_from_camera[:3, :3].astype(np.float32) @ (rays / lengths).reshape(3, -1)
         self.hits = snapshot.cast(self.eye, self.directions)
@@ -91,6 +91,8 @@ class View:
         forward = self.world_from_camera[:3, 2]
         ground = np.interp(self.eye[0], self.snapshot.world.road.x, self.snapshot.world.road.z)
         ours = np.array([1, rng.uniform(0.85, 1), rng.uniform(0.6, 1.15)]) * rng.uniform(120, 500)
+        if self.snapshot.world.ego.speed < 0:  # a rear camera has only the tail lamps
+            ours *= (0.04, 0.006, 0.004)
         rows = [[self.eye[0] + 1, self.eye[1], ground + 0.8, *forward[:2], *ours, 1]]
         for light in self.snapshot.world.lights:
             pose = self.snapshot.world_from_body[light.body]

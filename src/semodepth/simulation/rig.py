@@ -5,13 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy.spatial.transform import Rotation
+
 from semodepth.errors import InputError
 from semodepth.io.atomic import atomic_path
 from semodepth.io.calibration import write_calibration
 from semodepth.io.clouds import write_cloud
 from semodepth.io.depth import write_depth
 from semodepth.io.images import write_image
-from semodepth.simulation.capture import simulate
+from semodepth.simulation.frame import SimulatedFrame, simulate
 
 
 def write_rig(folder: Path | str, seeds: Iterable[int], *, val: int = 0, **options: Any) -> None:
@@ -19,16 +22,25 @@ def write_rig(folder: Path | str, seeds: Iterable[int], *, val: int = 0, **optio
     with new_folder(Path(folder)) as rig:
         stems = []
         for seed in seeds:
-            capture = simulate(seed, **options)
-            stems.append(stem := f"{seed:06d}-{capture.scene}-{capture.light}")
-            write_image(rig / "image" / f"{stem}.jpg", capture.image)
-            write_depth(rig / "depth" / f"{stem}.png", capture.depth)
-            write_cloud(rig / "radar" / f"{stem}.pcd", capture.radar)
-            write_cloud(rig / "lidar" / f"{stem}.pcd", capture.lidar)
-            write_calibration(rig / "calib" / f"{stem}.yaml", capture.calibration)
+            frame = simulate(seed, **options)
+            stems.append(f"{seed:06d}-{frame.scene}-{frame.light}")
+            write_frame(rig, stems[-1], frame)
         if val:
             (rig / "train.txt").write_text("\n".join([*stems[:-val], ""]))
             (rig / "val.txt").write_text("\n".join([*stems[-val:], ""]))
+
+
+def write_frame(rig: Path, stem: str, frame: SimulatedFrame) -> None:
+    write_image(rig / "image" / f"{stem}.jpg", frame.image)
+    write_depth(rig / "depth" / f"{stem}.png", frame.depth)
+    write_cloud(rig / "radar" / f"{stem}.pcd", frame.radar)
+    write_cloud(rig / "lidar" / f"{stem}.pcd", frame.lidar)
+    write_calibration(rig / "calib" / f"{stem}.yaml", frame.calibration)
+    poses = frame.boxes.poses
+    turns = Rotation.from_matrix(poses[:, :3, :3]).as_quat(scalar_first=True) if len(poses) else np.empty((0, 4))
+    with atomic_path(rig / "boxes" / f"{stem}.csv") as path:
+        rows = np.hstack([poses[:, :3, 3], frame.boxes.sizes, turns])
+        np.savetxt(path, rows, "%.5f", ",", header="x,y,z,length,width,height,qw,qx,qy,qz", comments="")
 
 
 @contextmanager

@@ -15,7 +15,9 @@ Scene = Literal["town", "car_park", "country", "motorway"]
 SCENE_SHARES: dict[Scene, float] = {"town": 0.42, "car_park": 0.1, "country": 0.18, "motorway": 0.3}
 
 
-def build_world(scene: Scene, rng: np.random.Generator, *, drive: float = 0, slope: float | None = None) -> World:
+def build_world(
+    scene: Scene, rng: np.random.Generator, *, drive: float = 0, slope: float | None = None, backward: bool = False
+) -> World:
     """A scene furnished for a drive of so many metres from x = 0. `slope` is the rise for each metre on the way."""
     layout, bend, climb = _LAYOUTS[scene]
     x = np.concatenate([[-5000], np.arange(-120, 420 + drive, 12.0), [5000]])
@@ -29,7 +31,7 @@ def build_world(scene: Scene, rng: np.random.Generator, *, drive: float = 0, slo
     road = Road(x, wave(bend, rng.uniform(25, 60) / bend), wave(climb, rng.uniform(40, 120)))
     if slope is not None:
         road = replace(road, z=slope * np.clip(x, 0, x[-2]))
-    world = World(road, rng, -15 - min(drive, 50), 220 + drive)
+    world = World(road, rng, -15 - min(drive, 50), 220 + drive, backward)
     layout(world)
     _horizon(world)
     return world
@@ -135,7 +137,7 @@ def _motorway(world: World) -> None:
     road.carriageways = [(-edge, 0.6 - median), (median - 0.6, edge)]
     for side in (-1, 1):
         road.lines += [(side * (median + i * lane), 0.33 if 0 < i < lanes else 1) for i in range(lanes + 1)]
-    _traffic(world, [median + lane * (index + 0.5) for index in range(lanes)], (20, 33), draw(50, 280), 0.2)
+    _traffic(world, [median + lane * (index + 0.5) for index in range(lanes)], (20, 33), draw(30, 220), 0.2)
     divider = pick(world, ("guardrail", "barrier"))
     lamp, lit, height = pick(world, objects.LAMPS), draw() < 0.45, draw(9, 13)
     for side in (-1, 1):
@@ -161,7 +163,7 @@ def _traffic(world: World, lanes: list[float], speeds: tuple[float, float], gap:
     for offset in lanes:
         for way in (1, -1):
             across, speed, start = way * keep * offset, way * draw(*speeds), None
-            if way > 0 and offset == ours:
+            if (way < 0) == world.backward and offset == ours:
                 world.ego = Body(0, across + draw(-0.4, 0.4), 0, speed, "vehicle.ego", (4.5, 1.8, 1.5))
                 start = 9 + gap * draw() ** 2
             for along in spaced(world, 14, gap, start):

@@ -9,7 +9,7 @@ from semodepth.simulation.materials import mix, rgb
 from semodepth.simulation.noise import fractal
 
 Light = Literal["day", "dusk", "night", "fog"]
-LIGHT_SHARES: dict[Light, float] = {"day": 0.5, "dusk": 0.09, "night": 0.35, "fog": 0.06}
+LIGHT_SHARES: dict[Light, float] = {"day": 0.42, "dusk": 0.08, "night": 0.4, "fog": 0.1}
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ def draw_weather(light: Light, rng: np.random.Generator) -> Weather:
         sun, zenith, horizon = sun * rgb(0.5, 0.28, 0.12), zenith * 0.45, rgb(0.85, draw(0.5, 0.7), draw(0.3, 0.7))
         cloud, lamps, brightness = rgb(0.45, 0.38, 0.44), 0.12, draw(0.08, 0.2)
     elif light == "night":
-        glow = mix(rgb(0.5, 0.7, 1.3), rgb(1.3, 0.9, 0.6), np.float32(draw())) * 10 ** draw(-2.9, -1.5)
+        glow = mix(rgb(0.5, 0.7, 1.3), rgb(1.3, 0.9, 0.6), np.float32(draw())) * 10 ** draw(-3.3, -1.5)
         sun, zenith, horizon, cloud = sun * 0, glow * 0.5, glow * 1.5, glow * 1.3
-        lamps, brightness = 1.0, 10 ** draw(-1.75, -0.8)
+        lamps, brightness = 1.0, 10 ** draw(-2.5, -0.8)
     elif light == "fog":
-        zenith, horizon, visibility, lamps = cloud, cloud, draw(45, 180), 0.05
+        zenith, horizon, visibility, lamps = cloud, cloud, draw(25, 180), 0.05
     if cover >= 0.8:
         horizon = cloud
     wet = draw() < (0.3 if cover >= 0.8 or light == "night" else 0.03)

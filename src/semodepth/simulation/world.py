@@ -104,6 +104,7 @@ class World:
     rng: np.random.Generator
     start: float  # along: the stretch that is furnished
     end: float
+    backward: bool = False  # the ego vehicle drives towards -x, so that a camera that faces +x is a rear one
     ego: Body = Body(0, 0, 0, 0, "", (0, 0, 0))  # noqa: RUF009  (immutable)
     bodies: list[Body] = field(default_factory=list)
     parts: list[tuple] = field(default_factory=list)
