@@ -106,6 +106,14 @@ class Messages:
             [self.make("geometry_msgs/TransformStamped", self.header(time_ns, parent), child, pose)],
         )
 
+    def odometry(self, time_ns, parent, child, parent_from_child):
+        turn = self.tf(0, "", "", parent_from_child).transforms[0].transform.rotation
+        pose = self.make("geometry_msgs/Pose", self.make("geometry_msgs/Point", *parent_from_child[:3, 3]), turn)
+        twist = self.make("geometry_msgs/Twist", *[self.make("geometry_msgs/Vector3", 0, 0, 0)] * 2)
+        parts = (("geometry_msgs/PoseWithCovariance", pose), ("geometry_msgs/TwistWithCovariance", twist))
+        header = self.header(time_ns, parent)
+        return self.make("nav_msgs/Odometry", header, child, *(self.make(*part, np.zeros(36)) for part in parts))
+
 
 class BagWriter(Messages):
     def __init__(self, writer):

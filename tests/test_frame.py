@@ -59,3 +59,28 @@ def test_returns_behind_the_camera_are_dropped_but_not_silently(caplog):
 def test_a_planar_radar_has_no_elevation():
     assert Frame.from_arrays(picture(0), scan(0).xyz, CALIBRATION).returns.has_elevation.all()
     assert not Frame.from_arrays(picture(0), scan(0).xyz * (1, 1, 0), CALIBRATION).returns.has_elevation.any()
+
+
+def test_a_frame_owns_what_it_was_given():
+    points = np.rec.fromarrays([*scan(0).xyz.T, scan(0).rcs, scan(0).doppler], names="x,y,z,rcs,doppler")
+    image, mask, pose = picture(0), np.zeros((64, 96), bool), np.eye(4)
+    frame = Frame.from_arrays(image, points, CALIBRATION, time_ns=np.int64(5), world_from_camera=pose, mask=mask)
+    image[:], points[:], mask[:], pose[:] = 0, 0, True, 0
+    np.testing.assert_array_equal(frame.image, picture(0))
+    np.testing.assert_array_equal(frame.scans["radar"].cloud.doppler, scan(0).doppler)
+    assert (frame.time_ns, frame.mask.any(), frame.world_from_camera.trace()) == (5, False, 4)
+
+
+def test_time_pose_and_mask_are_checked(files):
+    assert Frame.from_files(*files, time_ns=7, mask=np.eye(32, 48)).mask.sum() == 4 * 32
+    with pytest.raises(InputError, match="nanoseconds"):
+        Frame.from_files(*files, time_ns=0.1)
+    with pytest.raises(InputError, match="transposed"):
+        Frame.from_files(*files, world_from_camera=RADAR.T)
+
+
+def test_a_bare_camera_matrix_of_another_size_is_refused():
+    with pytest.raises(InputError, match=r"95 x 63.*48 x 32.*Camera.from_matrix"):
+        Frame.from_arrays(picture(0)[::2, ::2], scan(0).xyz, camera=CAMERA.matrix, camera_from_radar=RADAR)
+    half = Frame.from_arrays(picture(0)[::2, ::2], scan(0).xyz, camera=CAMERA, camera_from_radar=RADAR)
+    assert half.camera == CAMERA.resized(48, 32)

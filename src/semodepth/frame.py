@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from semodepth.errors import InputError
 from semodepth.geometry import Calibration, CalibrationError, Camera, Cloud, Returns, Scan, nearest_per_pixel
-from semodepth.geometry.mistakes import camera_mistake, projected_mistake, sensor_mistake
+from semodepth.geometry.mistakes import camera_mistake, projected_mistake, rigid_mistake, sensor_mistake
 from semodepth.geometry.points import project_lidar, project_radar
 from semodepth.io.calibration import as_transform, read_calibration
-from semodepth.io.clouds import read_cloud, read_projected
+from semodepth.io.clouds import describe_cloud, read_cloud, read_projected
 from semodepth.io.columns import cloud_from_fields, fields_of, projected_from_fields
-from semodepth.io.images import as_rgb, read_image
+from semodepth.io.images import as_rgb, mask_for, read_image, read_mask
 
 log = logging.getLogger(__name__)
 
@@ -54,23 +54,30 @@ class Frame:
         calib: Path | str | Calibration | None = None,
         *,
         projected: bool = False,
+        time_ns: int | None = None,
+        world_from_camera: ArrayLike | None = None,
+        mask: Path | str | ArrayLike | None = None,
     ) -> "Frame":
         """Read a frame, and refuse it if its calibration is plainly wrong.
 
         `radar` is one cloud, or several by the names that follow camera_from_ in the calibration.
         With `projected`, it holds rows of column, row, metres, and `calib` is optional.
+        A stream uses `time_ns`, when the image was taken, and `world_from_camera`, the optical frame's 4x4 pose.
+        `mask` is a file or an (H, W) array that is non-zero where the image shows the rig itself.
         """
-        clouds = radar if isinstance(radar, Mapping) else {} if radar is None else {"radar": radar}
+        paths = radar if isinstance(radar, Mapping) else {} if radar is None else {"radar": radar}
         calibration = read_calibration(calib) if isinstance(calib, str | Path) else calib
         pixels, name = read_image(image), Path(image).stem
-        if projected:
-            points = {str(path): read_projected(path) for path in clouds.values()}
-            return _frame_of_projected(pixels, points, calibration, name)
-        if calibration is None:
-            if clouds:
-                raise InputError(f"{next(iter(clouds.values()))}: {_NEVER_GUESS}")
-            return Frame(pixels, Returns.from_projected(), name=name)
-        return _frame_of(Capture(pixels, calibration, read_clouds(clouds, calibration), name=name))
+        if projected or not paths:
+            points = {str(path): read_projected(path) for path in paths.values()}
+            frame = _frame_of_projected(pixels, points, calibration, name)
+        elif calibration is None:
+            raise InputError(f"{next(iter(paths.values()))}: {_NEVER_GUESS}")
+        else:
+            frame = _frame_of(Capture(pixels, calibration, read_clouds(paths, calibration), name=name))
+            for sensor, path in paths.items() if log.isEnabledFor(logging.INFO) else ():
+                log.info("%s: %s.", path, describe_cloud(path, calibration.fields.get(sensor, ())))
+        return _placed(frame, time_ns, world_from_camera, mask)
 
     @staticmethod
     def from_arrays(
@@ -82,28 +89,32 @@ class Frame:
         camera_from_radar: ArrayLike | None = None,
         projected: bool = False,
         name: str = "frame",
+        time_ns: int | None = None,
+        world_from_camera: ArrayLike | None = None,
+        mask: Path | str | ArrayLike | None = None,
     ) -> "Frame":
-        """The same from memory.
+        """The same from memory. The frame keeps copies, so the caller may reuse its buffers.
 
-        `image` is grey, RGB or RGBA. `radar` is (N, 3) x, y, z in metres, or a structured array with the columns of
-        a radar file. In place of `calib`, give `camera` (a `Camera` or a 3x3 matrix) and `camera_from_radar` (4x4).
+        `image` is grey, RGB or RGBA. `radar` is (N, 3) x, y, z in metres, or a structured array or data frame with the
+        columns of a radar file. In place of `calib`, give `camera` (a `Camera` or a 3x3 matrix) and
+        `camera_from_radar` (4x4).
         """
-        pixels = as_rgb(image)
+        pixels = as_rgb(image).copy()
         calibration = read_calibration(calib) if isinstance(calib, str | Path) else calib
         if calibration is not None and (camera is not None or camera_from_radar is not None):
             raise InputError("Give either calib, or camera and camera_from_radar, not both.")
         if camera is not None:
-            if not isinstance(camera, Camera):
-                camera = Camera.from_matrix(camera, pixels.shape[1], pixels.shape[0])
             extrinsics = {} if camera_from_radar is None else {"radar": as_transform(camera_from_radar)}
-            calibration = Calibration(camera, extrinsics)
+            calibration = Calibration(camera if isinstance(camera, Camera) else _camera_of(camera, pixels), extrinsics)
         if radar is None or projected:
-            points = {} if radar is None else {name: projected_from_fields(fields_of(np.asarray(radar)))}
-            return _frame_of_projected(pixels, points, calibration, name)
-        if calibration is None:
+            points = {} if radar is None else {name: projected_from_fields(fields_of(radar))}
+            frame = _frame_of_projected(pixels, points, calibration, name)
+        elif calibration is None:
             raise InputError(f"{name}: {_NEVER_GUESS}")
-        cloud = cloud_from_fields(fields_of(np.asarray(radar), calibration.fields.get("radar", ())))
-        return _frame_of(Capture(pixels, calibration, {"radar": cloud}, name=name))
+        else:
+            cloud = cloud_from_fields(fields_of(radar, calibration.fields.get("radar", ())))
+            frame = _frame_of(Capture(pixels, calibration, {"radar": cloud}, name=name))
+        return _placed(frame, time_ns, world_from_camera, mask)
 
 
 @dataclass(frozen=True)
@@ -175,6 +186,32 @@ class Capture:
 def read_clouds(paths: Mapping[str, Path | str], calibration: Calibration) -> dict[str, Cloud]:
     """Each sensor's file, with the column names that the calibration gives it."""
     return {sensor: read_cloud(path, calibration.fields.get(sensor, ())) for sensor, path in paths.items()}
+
+
+def _camera_of(matrix: ArrayLike, image: np.ndarray) -> Camera:
+    """A bare matrix states no image size, so it gets the check of a calibration file that states none."""
+    camera = Camera.from_matrix(matrix, 0, 0)
+    try:
+        return Calibration(camera).camera_for(image)
+    except CalibrationError:
+        raise CalibrationError(
+            f"the camera matrix suggests an image of about {2 * camera.cx:.0f} x {2 * camera.cy:.0f}, but this one is "
+            f"{image.shape[1]} x {image.shape[0]}. Pass camera=Camera.from_matrix(K, width, height), "
+            "with the size that K is for."
+        ) from None
+
+
+def _placed(frame: Frame, time_ns: int | None, pose: ArrayLike | None, mask: Path | str | ArrayLike | None) -> Frame:
+    """The frame with what the caller knows of its time, pose and mask."""
+    if time_ns is not None and not isinstance(time_ns, int | np.integer):
+        raise InputError(f"time_ns is whole nanoseconds, not {time_ns!r}. From seconds, pass round(seconds * 1e9).")
+    world_from_camera = None if pose is None else as_transform(pose)
+    if world_from_camera is not None and (mistake := rigid_mistake("world_from_camera", world_from_camera)):
+        raise InputError(f"{frame.name}: {mistake}")
+    if mask is not None:
+        mask = mask_for(frame.image, read_mask(mask) if isinstance(mask, str | Path) else mask)
+    time_ns = None if time_ns is None else int(time_ns)
+    return replace(frame, time_ns=time_ns, world_from_camera=world_from_camera, mask=mask)
 
 
 def _frame_of(capture: Capture) -> Frame:

@@ -115,15 +115,29 @@ def test_sensors_at_other_rates_pair_by_header_stamp_and_radars_merge(tmp_path):
     assert [sample.truth is not None for sample in samples] == [False, True, False, False]
 
 
-def test_the_vehicles_motion_between_stamps_is_taken_from_tf(tmp_path):
+@pytest.mark.parametrize("source", ["tf", "odometry"])
+def test_poses_and_the_motion_between_stamps_come_from_tf_or_odometry(tmp_path, source):
     with new_bag(tmp_path) as writer:
         writer.static_frames()
-        writer.moment(0)
+        for index in (0, 20):
+            writer.moment(index)
         for seconds in (1, -1):
-            writer.write("/tf", writer.tf(START_NS + seconds * 10**9, "odom", "base_link", mounted(x=30 * seconds)))
-            writer.write("/tf", writer.tf(START_NS + seconds * 10**9, "map", "odom", mounted(y=500 * seconds)))
-    depths = open_dataset(writer.path).sample(0).frame.returns.points[:, 2]
-    np.testing.assert_allclose(depths, returns_of(0).points[:, 2] - 30 * 0.02, atol=1e-4)
+            time_ns = START_NS + seconds * 10**9
+            writer.write(f"/{source}", getattr(writer, source)(time_ns, "odom", "base_link", mounted(x=30 * seconds)))
+            writer.write("/tf", writer.tf(time_ns, "map", "odom", mounted(y=500 * seconds + 9)))
+    frame, later = (sample.frame for sample in open_dataset(writer.path).samples())
+    np.testing.assert_allclose(frame.returns.points[:, 2], returns_of(0).points[:, 2] - 30 * 0.02, atol=1e-4)
+    np.testing.assert_allclose([frame.world_from_camera, frame.rig_from_camera], [rigs.BASE_FROM_CAMERA] * 2, atol=1e-9)
+    assert (frame.sequence, later.world_from_camera) == ("drive", None)
+
+
+def test_a_placeholder_for_odometry_gives_no_poses(tmp_path):
+    with new_bag(tmp_path) as writer:
+        writer.static_frames()
+        for index in (0, 1):
+            writer.moment(index)
+            writer.write("/tf", writer.tf(START_NS + index * PERIOD_NS, "odom", "base_link", np.eye(4)))
+    assert open_dataset(writer.path).sample(0).frame.world_from_camera is None
 
 
 def test_several_topics_are_listed_and_can_be_chosen(tmp_path):

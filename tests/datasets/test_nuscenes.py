@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nuscenes_layout import TRUCKSCENES, post_in_image, write_download
+from nuscenes_layout import CAMERA_AT, CAMERA_DELAY, SPEED, TRUCKSCENES, post_in_image, write_download
 
 from semodepth.config.radar import RadarOptions
 from semodepth.datasets import Selection, has_split, open_dataset
@@ -202,3 +202,26 @@ def test_real_frames(shared):
     sample = dataset.sample(0, truth=True)
     assert (len(dataset), sample.frame.image.shape, len(sample.frame.returns)) == (79, (900, 1600, 3), 104)
     assert 2000 < len(sample.truth) < 4000
+
+
+def test_a_frame_knows_its_time_pose_and_raw_doppler(download):
+    path = download / "samples/RADAR_FRONT/scene-0001__RADAR_FRONT__2.pcd"
+    write_pcd(path, {**read_fields(path), "vx": np.float32([-10]), "vx_comp": np.float32([2])})
+    dataset = open_dataset(download, Selection("train"))
+    sample = dataset.sample(1, truth=True)
+    frame, seconds = sample.frame, 0.5 + CAMERA_DELAY
+    moment = ("scene-0001", "CAM_FRONT", 10**18 + round(seconds * 1e9))
+    assert (frame.sequence, frame.frame_id, frame.time_ns) == dataset.moment(1) == moment
+    np.testing.assert_allclose(frame.world_from_camera[:3, 3], np.add(CAMERA_AT, (600 + SPEED * seconds, 1600, 0)))
+    np.testing.assert_allclose([*frame.rig_from_camera[:3, 3], *frame.up], [*CAMERA_AT, 0, -1, 0], atol=1e-9)
+    assert frame.camera_height_m == 1.5
+    np.testing.assert_allclose([frame.scans["radar"].cloud.doppler, frame.returns.doppler], [[-10], [2]], rtol=0.01)
+    np.testing.assert_allclose((frame.world_from_camera @ sample.boxes.poses)[:, :3, 3], [(600, 1630, 1)])
+    assert sample.boxes.sizes.tolist() == [[4, 2, 2]] and dataset.sample(1).boxes is None
+    np.testing.assert_array_equal(dataset.capture(1).frame().returns.points, frame.returns.points)
+
+
+def test_scoring_needs_no_labels(download):
+    (download / "v1.0-mini/sample_annotation.json").unlink()
+    sample = open_dataset(download).sample(0, truth=True)
+    assert (len(sample.truth), sample.boxes) == (1, None)

@@ -107,7 +107,8 @@ def test_an_unclear_csv_is_refused_with_its_cause(tmp_path, content, cause):
 @pytest.mark.parametrize(
     ("header", "angle"),
     [
-        ("range,azimuth,elevation", np.radians),
+        ("range,azimuth_rad,elevation", np.radians),
+        ("depth,azimuth,altitude", np.radians),
         ("Range [m],Azimuth [°],Elevation [°]", float),
         ("r,azimuth_angle,elevation_angle", float),
     ],
@@ -123,8 +124,8 @@ def test_polar_columns(tmp_path, header, angle):
         ({"radial_speed": 2, "power": 90, "rcs": 7, "snr": 20}, 7, 2),
         ({"v": 2, "r": 5, "RCS": 7}, 7, 2),
         ({"intensity": 7, "velocity": 2}, 7, 2),
-        ({"rcs": 7, "vx": 9, "vy": 9, "vx_comp": 5, "vy_comp": 0}, 7, 3),
-        ({"RCS": 7, "v_r": 9, "v_r_compensated": 2}, 7, 2),
+        ({"rcs": 7, "vx": 7.5, "vy": 10, "vx_comp": 5, "vy_comp": 0}, 7, 12.5),
+        ({"RCS": 7, "v_r": 9, "v_r_compensated": 2}, 7, 9),
     ],
 )
 def test_drivers_names(tmp_path, columns, rcs, doppler):

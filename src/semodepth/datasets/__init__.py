@@ -1,15 +1,18 @@
 """Data layouts, each giving frames through `Dataset`."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from semodepth.datasets.base import Dataset, Sample, Selection
+from semodepth.datasets.base import Dataset, RawDataset, Sample, Selection
 from semodepth.errors import InputError
 
-__all__ = ["Dataset", "Sample", "Selection", "has_split", "open_dataset"]
+__all__ = ["Dataset", "RawDataset", "Sample", "Selection", "has_split", "open_dataset"]
+
+log = logging.getLogger(__name__)
 
 _LAYOUTS = {  # module: class, from the most specific
     "prepared": "Prepared",
@@ -23,10 +26,15 @@ _LAYOUTS = {  # module: class, from the most specific
 
 
 def open_dataset(path: Path | str, selection: Selection = Selection()) -> Dataset:  # noqa: B008 (it is frozen)
-    """Recognise the layout of a folder or bag, and open the chosen frames."""
+    """Recognise the layout of a folder or bag, and open the chosen frames. Its notes and problems are logged."""
     if selection.split == "all":
         selection = replace(selection, split=None)
-    return _layout(Path(path))(Path(path), selection)
+    dataset = _layout(Path(path))(Path(path), selection)
+    for note in dataset.notes() if log.isEnabledFor(logging.INFO) else ():
+        log.info("%s", note)
+    for problem in dataset.problems():
+        log.warning("%s", problem)
+    return dataset
 
 
 def has_split(path: Path | str, name: str) -> bool:

@@ -4,17 +4,30 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from semodepth.config.radar import RadarOptions
 from semodepth.errors import InputError
-from semodepth.frame import Frame
-from semodepth.geometry import Boxes
+from semodepth.frame import Capture, Frame
+from semodepth.geometry import Boxes, CalibrationError
 
 
 class DamagedFrame(InputError):
     """One frame of a recording is unreadable; the others are sound."""
+
+
+class UnreadRadar(CalibrationError):
+    """A recording has radar, but none that can be read or paired. Its frames would get depth from the image alone."""
+
+
+class Moment(NamedTuple):
+    """Where a frame stands in its recording. The fields are those of `Frame`."""
+
+    sequence: str = ""
+    frame_id: str = "camera"
+    time_ns: int | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,12 @@ class Sample:
 
 
 class Dataset(ABC):
-    """Frames of one layout. Opening is cheap, files are read on demand, and instances can go to loader workers."""
+    """Frames of one layout. Opening is cheap, files are read on demand, and instances can go to loader workers.
+
+    Where times are known, the frames of one sequence and camera follow one another in order of time.
+    """
+
+    has_radar = True  # False where the data holds none
 
     @staticmethod
     def has_split(path: Path, name: str) -> bool:
@@ -68,3 +86,28 @@ class Dataset(ABC):
     def samples(self, *, truth: bool = False) -> Iterator[Sample]:
         """Every frame in order."""
         return (self.sample(index, truth=truth) for index in range(len(self)))
+
+    def moment(self, index: int) -> Moment:
+        """The frame's sequence, camera and time, without reading the frame."""
+        return Moment()
+
+    def problems(self) -> list[str]:
+        """What the data holds that is damaged, not read or not paired, each with its cause and what to do."""
+        return []
+
+    def notes(self) -> list[str]:
+        """How the data is read: which topics and columns are used, and which are not."""
+        return []
+
+
+class RawDataset(Dataset):
+    """A layout that has each sensor's own points and a calibration, which can therefore be checked and corrected."""
+
+    @abstractmethod
+    def capture(self, index: int, *, lidar: bool = False) -> Capture:
+        """What the sensors gave for a frame, unchecked."""
+
+
+def is_often(count: int, total: int) -> bool:
+    """Whether more frames lack a scan than sensors that start and stop at different times would explain."""
+    return count == total > 0 or count > max(2, total / 10)

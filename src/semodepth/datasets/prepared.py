@@ -11,11 +11,12 @@ from zipfile import BadZipFile
 import msgspec
 import numpy as np
 
-from semodepth.datasets.base import Dataset, Sample, Selection
+from semodepth.datasets.base import Moment, RawDataset, Sample, Selection
 from semodepth.datasets.nuscenes import NuScenes
 from semodepth.datasets.nuscenes.index import Index
 from semodepth.datasets.nuscenes.splits import splits_of
 from semodepth.errors import InputError
+from semodepth.frame import Capture
 from semodepth.io.atomic import atomic_path
 from semodepth.io.files import MB, about, read_text
 
@@ -32,7 +33,7 @@ class Manifest(msgspec.Struct, frozen=True):
     monocular: bool
 
 
-class Prepared(Dataset):
+class Prepared(RawDataset):
     """The prepared frames, also as the train split; or any others of the source, so that they can be scored."""
 
     def __init__(self, path: Path, selection: Selection) -> None:
@@ -60,6 +61,18 @@ class Prepared(Dataset):
 
     def name(self, index: int) -> str:
         return self._source.name(index)
+
+    def moment(self, index: int) -> Moment:
+        return self._source.moment(index)
+
+    def problems(self) -> list[str]:
+        return self._source.problems()
+
+    def notes(self) -> list[str]:
+        return self._source.notes()
+
+    def capture(self, index: int, *, lidar: bool = False) -> Capture:
+        return self._source.capture(index, lidar=lidar)
 
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
         sample = self._source.sample(index, truth=truth)

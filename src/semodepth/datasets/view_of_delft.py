@@ -1,23 +1,23 @@
 """View-of-Delft: a KITTI-style tree for each sensor."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from semodepth.datasets.base import Dataset, Sample, Selection
+from semodepth.datasets.base import RawDataset, Sample, Selection
 from semodepth.datasets.lists import image_stems
 from semodepth.errors import InputError
-from semodepth.frame import Frame
-from semodepth.geometry import Camera, Cloud, project_lidar, project_radar
+from semodepth.frame import Capture
+from semodepth.geometry import Cloud
 from semodepth.io.calibration import read_calibration
-from semodepth.io.clouds import read_cloud
+from semodepth.io.clouds import read_cloud, read_fields
+from semodepth.io.columns import cloud_from_fields
 from semodepth.io.images import read_image
 
 _RADAR_FIELDS = ("x", "y", "z", "rcs", "v_r", "v_r_compensated", "time")
 _LIDAR_FIELDS = ("x", "y", "z", "intensity")
 
 
-class ViewOfDelft(Dataset):
+class ViewOfDelft(RawDataset):
     def __init__(self, path: Path, selection: Selection) -> None:
         selection.refuse(path, "scenes", "cameras", "calib", "topics")
         self._root = root = path.absolute()
@@ -44,21 +44,31 @@ class ViewOfDelft(Dataset):
     def name(self, index: int) -> str:
         return self._stems[index]
 
+    def capture(self, index: int, *, lidar: bool = False) -> Capture:
+        return self._read(index, lidar)[0]
+
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
+        capture, over_ground = self._read(index, truth)
+        frame = replace(capture, radars={"radar": over_ground}).frame(checked=False)
+        return Sample(replace(frame, scans=capture.scans()), capture.truth())
+
+    def _read(self, index: int, lidar: bool) -> tuple[Capture, Cloud]:
+        """The frame's files, and its radar with Doppler over the ground, as the papers give it to a network."""
         stem = self._stems[index]
-        image = read_image(self._images / f"{stem}.jpg")
-
-        def read(tree: Path, calibrations: str, fields: tuple[str, ...]) -> tuple[Cloud, np.ndarray, Camera]:
-            calibration = read_calibration(self._root / calibrations / "training" / "calib" / f"{stem}.txt")
-            cloud = read_cloud(tree / "training" / "velodyne" / f"{stem}.bin", fields)
-            return cloud, calibration.extrinsic("lidar"), calibration.camera_for(image)  # Tr_velo_to_cam, for both
-
-        radar, camera_from_radar, camera = read(self._radar, "radar", _RADAR_FIELDS)
-        frame = Frame(image, project_radar(radar, camera_from_radar, camera), camera, stem)
-        if not truth:
-            return Sample(frame)
-        lidar, camera_from_lidar, _ = read(self._root / "lidar", "lidar", _LIDAR_FIELDS)
-        return Sample(frame, project_lidar(lidar.xyz, camera_from_lidar, camera))
+        calibrations = {
+            sensor: read_calibration(self._root / sensor / "training" / "calib" / f"{stem}.txt")
+            for sensor in ("radar", "lidar")[: 1 + lidar]
+        }
+        mounts = {sensor: own.extrinsic("lidar") for sensor, own in calibrations.items()}  # Tr_velo_to_cam, for both
+        scan = Path("training", "velodyne", f"{stem}.bin")
+        fields = read_fields(self._radar / scan, _RADAR_FIELDS)
+        lidars = {"lidar": read_cloud(self._root / "lidar" / scan, _LIDAR_FIELDS)} if lidar else {}
+        image, calibration = (
+            read_image(self._images / f"{stem}.jpg"),
+            replace(calibrations["radar"], camera_from=mounts),
+        )
+        capture = Capture(image, calibration, {"radar": cloud_from_fields(fields)}, lidars, stem)
+        return capture, cloud_from_fields(fields, compensated=True)
 
 
 def _in_either_tree(root: Path, name: str) -> Path:

@@ -25,16 +25,25 @@ def camera_mistake(camera: Camera) -> str | None:
     return None
 
 
-@np.errstate(all="ignore")  # clouds may hold NaN
-def sensor_mistake(sensor: str, xyz: np.ndarray, camera_from_sensor: np.ndarray, camera: Camera) -> str | None:
-    """Judge a 4x4 extrinsic, and the (N, 3) points that it is for."""
-    name, rotation = f"camera_from_{sensor}", camera_from_sensor[:3, :3]
-    if not np.abs(camera_from_sensor[3] - (0, 0, 0, 1)).max() < 1e-6:
+@np.errstate(all="ignore")
+def rigid_mistake(name: str, matrix: np.ndarray) -> str | None:
+    """Judge whether a 4x4 matrix is a rotation and a translation."""
+    rotation = matrix[:3, :3]
+    if not np.abs(matrix[3] - (0, 0, 0, 1)).max() < 1e-6:
         return f"the last row of {name} is not 0, 0, 0, 1. It looks transposed: write it row by row."
     if not np.abs(rotation @ rotation.T - np.eye(3)).max() < 0.03:
         return f"the first three columns of {name} are not a rotation. Look for a mistyped number, or a scale."
     if np.linalg.det(rotation) < 0:
         return f"{name} mirrors space, so one of its axes has the wrong sign. Both frames must be right-handed."
+    return None if np.isfinite(matrix).all() else f"the translation of {name} is not finite."
+
+
+@np.errstate(all="ignore")  # clouds may hold NaN
+def sensor_mistake(sensor: str, xyz: np.ndarray, camera_from_sensor: np.ndarray, camera: Camera) -> str | None:
+    """Judge a 4x4 extrinsic, and the (N, 3) points that it is for."""
+    name = f"camera_from_{sensor}"
+    if mistake := rigid_mistake(name, camera_from_sensor):
+        return mistake
     if not (offset := np.linalg.norm(camera_from_sensor[:3, 3])) <= _LONGEST_RIG_M:
         return (
             f"{name} puts the sensor {offset:,.0f} m from the camera. "

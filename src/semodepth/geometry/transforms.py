@@ -10,6 +10,8 @@ def rigid(translation: ArrayLike, quaternion_wxyz: ArrayLike) -> np.ndarray:
 
     offset = np.asarray(translation, np.float64)
     matrix = np.zeros((*offset.shape[:-1], 4, 4))
+    if not matrix.size:
+        return matrix
     matrix[..., :3, :3] = Rotation.from_quat(np.array(quaternion_wxyz, np.float64), scalar_first=True).as_matrix()
     matrix[..., :3, 3] = offset
     matrix[..., 3, 3] = 1

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -62,7 +63,7 @@ def calibration_of(document: Document, source: str) -> Calibration:
         # KITTI's text calls any cloud "velo", and View-of-Delft's radar files use it so.
         if document.find("Tr_velo_to_cam", "Tr_velo_cam") and "lidar" in extrinsics:
             extrinsics.setdefault("radar", extrinsics["lidar"])
-        return with_rig_facts(Calibration(camera, extrinsics, _column_names(document), source), document)
+        return with_rig_facts(Calibration(camera, extrinsics, column_names_of(document), source), document)
 
 
 def with_rig_facts(calibration: Calibration, document: Document) -> Calibration:
@@ -150,6 +151,7 @@ def write_calibration(path: Path | str, calibration: Calibration) -> None:
         "distortion_coefficients": matrix(coefficients),
         **{f"camera_from_{sensor}": matrix(values) for sensor, values in calibration.camera_from.items()},
         **{f"{sensor}_mirrored": True for sensor in sorted(calibration.mirrored)},
+        **{f"{sensor}_fields": names for sensor, names in calibration.fields.items()},
     }
     accuracy = zip(Accuracy._fields, calibration.radar_accuracy or (), strict=False)
     if stated := {name: float(value) for name, value in accuracy if np.isfinite(value)}:
@@ -235,11 +237,13 @@ def extrinsics_of(document: Document) -> dict[str, np.ndarray]:
     return found
 
 
-def _column_names(document: Document) -> dict[str, tuple[str, ...]]:
+def column_names_of(document: Document) -> dict[str, Any]:
+    """The `Names` in each <sensor>_fields, by sensor."""
     found = {}
     for key, names in document.entries.items():
         if sensor_key(key).endswith("_fields"):
-            if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-                raise InputError(f"{key} must be a list of column names, as in [x, y, z, rcs].")
-            found[sensor_key(key).removesuffix("_fields")] = tuple(names)
+            values = list(names.values()) if isinstance(names, dict) else names
+            if not (isinstance(values, list) and all(isinstance(name, str) for name in values)):
+                raise InputError(f"{key} must list columns, as in [x, y, z, rcs], or rename them: {{az: azimuth_deg}}.")
+            found[sensor_key(key).removesuffix("_fields")] = names if isinstance(names, dict) else tuple(names)
     return found

@@ -1,114 +1,260 @@
 """What the columns of a point cloud mean, under the names that drivers and data sets give them."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from semodepth.errors import InputError
-from semodepth.geometry import Cloud
+from semodepth.geometry import CalibrationError, Cloud
+from semodepth.io.headers import ANGLE, DEGREE, LENGTH, LEVEL, PIXELS, SPEED, Column, Quantity, find_columns, words_of
 
 Fields = Mapping[str, np.ndarray]  # (N,) columns by name
+Names = tuple[str, ...] | Mapping[str, str]  # from a calibration: names for bare columns, or new names for named ones
 
-# Each quantity's names without case or punctuation, the most telling first.
-_NAMES = {
-    **{axis: (axis, f"pos{axis}", f"position{axis}", f"{axis}pos", f"point{axis}", f"p{axis}") for axis in "xyz"},
-    "range": ("range", "r", "distance", "dist", "rho"),
-    "azimuth": ("azimuth", "azimuthangle", "az", "azi", "azim", "bearing", "angle"),
-    "elevation": ("elevation", "elevationangle", "el", "ele", "elev"),
-    "rcs": ("rcs", "power", "amplitude", "intensity", "magnitude", "snr"),
-    "doppler": (
-        *("vrcompensated", "vrcomp", "doppler", "dopplervelocity", "radialspeed", "radialvelocity", "rangerate"),
-        *("vr", "velocity", "speed", "v"),
+_RADIAL = [f"{way} {speed}" for way in ("doppler", "radial", "rad") for speed in ("velocity", "speed", "vel", "v")]
+_RADIAL = ["doppler", *_RADIAL, "range rate", "v r"]
+_COMPENSATED = ("compensated", "comp", "ground", "absolute", "abs")
+_POINTS = {
+    **{axis: Quantity(f"{axis}, pos {axis}, position {axis}, location {axis}, p {axis}", LENGTH) for axis in "xyz"},
+    "range": Quantity("range, r, distance, dist, radial distance, slant range, rng, rho, depth", LENGTH),
+    "azimuth": Quantity("azimuth, azimuth angle, az, azi, azim, az angle, bearing, horizontal angle, angle", ANGLE),
+    "elevation": Quantity("elevation, elevation angle, el, ele, elev, el angle, vertical angle, altitude", ANGLE),
+    "rcs": Quantity(
+        "rcs, cross section, power, amplitude, intensity, magnitude, mag, signal strength, snr, signal to noise ratio",
+        LEVEL,
     ),
-    **{f"v{axis}": (f"v{axis}comp", f"v{axis}", f"vrel{axis}") for axis in "xyz"},
-    "column": ("u", "column", "col"),
-    "row": ("v", "row"),
-    "depth": ("depth", "metres", "meters", "d", "z"),
+    "doppler": Quantity(",".join(_RADIAL), SPEED),
+    **{f"v{axis}": Quantity(f"v {axis}, vrel {axis}, velocity {axis}, vel {axis}", SPEED) for axis in "xyz"},
+    "speed": Quantity("velocity, speed, vel, v", SPEED),
+    "doppler_comp": Quantity(",".join(f"{name} {how}" for name in _RADIAL for how in _COMPENSATED), SPEED),
+    **{f"v{axis}_comp": Quantity(f"v {axis} comp, v{axis} comp, v{axis} compensated", SPEED) for axis in "xyz"},
 }
-_DEGREE = np.pi / 180
-_UNITS = {
-    **dict.fromkeys(("m", "metres", "meters", "rad", "radians", "m/s", "mps", "db", "dbsm", "px"), 1.0),
-    **dict.fromkeys(("deg", "degree", "degrees", "°"), _DEGREE),
-    **{"mm": 1e-3, "cm": 1e-2, "km": 1e3, "ft": 0.3048, "km/h": 1 / 3.6},
+_PROJECTED = {
+    "column": Quantity("u, column, col, pixel u, pixel x, image x, px, x", PIXELS),
+    "row": Quantity("v, row, pixel v, pixel y, image y, py, y", PIXELS),
+    "depth": Quantity("depth, metres, meters, d, z", LENGTH),
 }
-_NAME_AND_UNIT = re.compile(rf"(.+?)[\s_(\[/]+({'|'.join(_UNITS)})[)\]]?|(.+?)\s*[(\[].*")
+_RAW_SPEEDS = (("doppler",), ("vx", "vy", "vz"), ("speed",))
+_COMPENSATED_SPEEDS = (("doppler_comp",), ("vx_comp", "vy_comp", "vz_comp"))
+_VERTICAL = {"z", "el", "ele", "elev", "elevation", "alt", "altitude", "height", "up", "pitch", "tilt", "phi", "theta"}
+_VERTICAL |= {"beta", "zenith", "inclination", "vertical"}
+_SPREADS = {"std", "sd", "sigma", "var", "variance", "cov", "rms", "error", "err", "valid", "size", "resolution"}
+
+# An angle with no stated unit. Beyond a full turn it is in degrees. No radar's beam is as narrow as 1.6 degrees to
+# each side, so values that stay within that are radians, once there are enough of them to have filled the beam.
+_FULL_TURN, _QUARTER_TURN = 6.3, 1.6
+_ENOUGH_RETURNS, _ENOUGH_SCANS = 20, 10
+_MOST_SURVEYED = 200
 
 
-def quantities(names: Iterable[str]) -> dict[str, tuple[str, float | None]]:
-    """For each quantity among these names: its column, and the factor to SI units where the name states a unit."""
-    plain: dict[str, tuple[str, float | None]] = {}
-    for name in names:
-        text = name.strip().lower()[:64]
-        match = _NAME_AND_UNIT.fullmatch(text)
-        bare, factor = (match[1] or match[3], _UNITS.get(match[2])) if match else (text, None)
-        plain.setdefault(re.sub(r"[\W_]", "", bare), (name, factor))
-    found = {quantity: [plain[name] for name in known if name in plain] for quantity, known in _NAMES.items()}
-    return {quantity: columns[0] for quantity, columns in found.items() if columns}
+@lru_cache(maxsize=256)
+def _found(names: tuple[str, ...]) -> dict[str, Column]:
+    return find_columns(names, _POINTS)
 
 
-def locates_points(names: Iterable[str]) -> bool:
-    """Whether these names can head a table of points."""
-    found = quantities(names).keys()
-    return any(found >= pair for pair in ({"x", "y"}, {"range", "azimuth"}, {"column", "row"}))
+def quantities(names: Iterable[str]) -> set[str]:
+    """The quantities among these column names, such as x, azimuth, rcs, doppler, speed and vx."""
+    return set(_found(tuple(names)))
 
 
-def cloud_from_fields(fields: Fields) -> Cloud:
-    """Cartesian or polar columns to a cloud. With no z or elevation, the points lie in the sensor's plane."""
-    found = quantities(fields)
+def header_score(names: list[str]) -> int:
+    """How many of these names are known, if they can head a table of points; else 0."""
+    found = {*find_columns(names, _POINTS), *find_columns(names, _PROJECTED)}
+    return len(found) * any(found >= pair for pair in ({"x", "y"}, {"range", "azimuth"}, {"column", "row"}))
 
-    def get(quantity: str) -> np.ndarray:
-        name, factor = found[quantity]
-        values = _numbers(fields, name)
-        if factor is None and quantity in ("azimuth", "elevation") and in_degrees:
-            factor = _DEGREE
-        return values if factor is None else values * factor
 
-    with np.errstate(all="ignore"):  # NaN marks a missing point
-        if found.keys() >= {"x", "y"}:
-            x = get("x")
-            xyz = np.stack([x, get("y"), get("z") if "z" in found else np.zeros_like(x)], axis=1)
-        elif found.keys() >= {"range", "azimuth"}:
-            name, factor = found["azimuth"]
-            in_degrees = factor == _DEGREE or (factor is None and (np.abs(_numbers(fields, name)) > 6.3).any())
-            azimuth = get("azimuth")
-            elevation = get("elevation") if "elevation" in found else np.zeros_like(azimuth)
-            level = np.cos(elevation)
-            xyz = get("range")[:, None] * np.stack(
-                [level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)], axis=1
-            )
-        else:
-            raise InputError(
-                f"the columns are {', '.join(fields)[:200]}, but points need x, y, z or range, azimuth, elevation. "
-                "Rename them, or pass --projected if they are column, row, metres."
-            )
-        doppler = get("doppler") if "doppler" in found else None
-        if doppler is None and found.keys() >= {"vx", "vy"}:
-            along = sum(get(f"v{axis}") * xyz[:, i] for i, axis in enumerate("xyz") if f"v{axis}" in found)
-            doppler = along / np.linalg.norm(xyz, axis=1)
-        return Cloud(xyz, get("rcs") if "rcs" in found else None, doppler)
+def surveyed(count: int) -> range:
+    """Which of so many scans to look at in deciding how they are all read."""
+    return range(0, count, count // _MOST_SURVEYED + 1)
+
+
+def angle_unit_of(scans: Iterable[Fields]) -> float | None:
+    """Radians for each unit of angle in one sensor's scans. None if they have no angles or state their unit."""
+    widest, returns, count, names = 0.0, 0, 0, []
+    for fields in scans:
+        try:
+            position = list(_position(tuple(fields)).values())
+            values = [_numbers(fields, column.name) for column in position]
+        except InputError:  # it is named when the scan is read
+            continue
+        if not len(values[0]):
+            continue
+        if position[1].units is not ANGLE or any(column.unit for column in position[1:]):
+            return None
+        names, widest = [column.name for column in position[1:]], max(widest, *map(_largest, values[1:]))
+        if widest > _FULL_TURN:
+            return DEGREE
+        returns, count = returns + len(np.unique(values[1])), count + 1
+    if not count:
+        return None
+    is_carla = names[-1:] == ["altitude"]  # which always gives radians
+    narrow = widest <= _QUARTER_TURN and (count > 1 or returns >= _ENOUGH_RETURNS or is_carla)
+    if widest == 0 or narrow or count >= _ENOUGH_SCANS:
+        return 1.0
+    raise CalibrationError(
+        f"no angle in {' or '.join(names)} is beyond {widest:.3g}, so they could be degrees or radians. {_state(names)}"
+    )
+
+
+@np.errstate(all="ignore")  # NaN marks a missing point
+def cloud_from_fields(fields: Fields, angle_unit: float | None = None, *, compensated: bool = False) -> Cloud:
+    """Cartesian or polar columns to a cloud of its own arrays. With no z or elevation it lies in the sensor's plane.
+
+    `angle_unit` is the recording's, from `angle_unit_of`; without it this scan alone must show it. Where there is both
+    raw Doppler and Doppler less the rig's own motion, `compensated` chooses the second.
+    """
+    names = tuple(fields)
+    position = _position(names)
+    if "x" in position:
+        x, y, *z = (_si(fields, column) for column in position.values())
+        xyz = np.stack([x, y, z[0] if z else np.zeros_like(x)], axis=1)
+    else:
+        azimuth, elevation = _angles(fields, position, angle_unit)
+        level = np.cos(elevation)
+        directions = np.stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)], axis=1)
+        xyz = _si(fields, position["range"])[:, None] * directions
+    speeds = [_si(fields, column) for column in _speeds(names, compensated)]
+    if len(speeds) > 1:
+        speeds = [np.sum(np.stack(speeds, axis=1) * xyz[:, : len(speeds)], axis=1) / np.linalg.norm(xyz, axis=1)]
+    rcs = _found(names).get("rcs")
+    return Cloud(xyz, _si(fields, rcs) if rcs else None, speeds[0] if speeds else None)
+
+
+def describe_fields(fields: Fields, angle_unit: float | None = None) -> str:
+    """Which columns `cloud_from_fields` uses for what, and which it does not."""
+    names = tuple(fields)
+    position, rcs = _position(names), _found(names).get("rcs")
+    used = {"position": list(position.values()), "strength": [rcs] if rcs else [], "Doppler": _speeds(names, False)}
+    parts = [
+        f"{what} from {', '.join(column.name for column in columns)}" if columns else f"no {what}"
+        for what, columns in used.items()
+    ]
+    if "azimuth" in position and (unit := angle_unit or angle_unit_of([fields])):
+        parts[0] += f" (angles in {'degrees' if unit == DEGREE else 'radians'})"
+    parts[0] += " (planar)" * (len(position) == 2)
+    taken = {column.name for columns in used.values() for column in columns}
+    unused = [name for name in names if name not in taken and words_of(name) and not name.startswith("#")]
+    return "; ".join(parts + [f"not used: {', '.join(unused)[:300]}"] * bool(unused))
 
 
 def projected_from_fields(fields: Fields) -> np.ndarray:
-    """(N, 3) column, row, metres: by name where the columns have such names, else the first three."""
-    found = quantities(fields)
-    named = [found[quantity][0] for quantity in ("column", "row", "depth") if quantity in found]
-    names = named if len(named) == 3 else list(fields)[:3]
-    if len(names) < 3:
-        raise InputError("projected returns need three columns: column, row, metres.")
-    return np.stack([_numbers(fields, name) for name in names], axis=1)
+    """(N, 3) column, row, metres."""
+    found = find_columns(fields, _PROJECTED)
+    if len(found) < 3:
+        raise InputError(
+            f"the columns are {', '.join(fields)[:200]}, but projected returns need u, v, depth: "
+            "a column and a row in pixels, and metres along the camera's axis. Rename them."
+        )
+    return np.stack([_si(fields, column) for column in found.values()], axis=1)
 
 
-def fields_of(array: np.ndarray, names: tuple[str, ...] = ()) -> Fields:
-    """The columns of a structured array, or of a plain (N, K) one under `names` (by default x, y, z and no more)."""
+def fields_of(points: Any, names: Names = ()) -> Fields:
+    """The columns of a structured array or data frame, or of a plain (N, K) array under `names`."""
+    has_names = any(isinstance(name, str) for name in getattr(points, "columns", ()))
+    array = np.asarray(points.to_records(index=False) if has_names and hasattr(points, "to_records") else points)
     if array.dtype.names:
-        return {name: array[name].reshape(-1) for name in array.dtype.names if not array.dtype[name].shape}
-    table = np.atleast_2d(array) if array.size else np.empty((0, len(names) or 3))
-    if table.ndim != 2 or (table.shape[1] != len(names) if names else table.shape[1] < 3):
-        raise InputError(f"points must be rows of {', '.join(names or 'xyz')}, but the array has shape {array.shape}.")
+        return renamed({name: array[name].ravel() for name in array.dtype.names if not array.dtype[name].shape}, names)
+    listed = () if isinstance(names, Mapping) else names
+    table = np.atleast_2d(array) if array.size else np.empty((0, len(listed) or 3))
+    if table.ndim != 2 or (table.shape[1] != len(listed) if listed else table.shape[1] < 3):
+        raise InputError(f"points must be rows of {', '.join(listed or 'xyz')}, but the array has shape {array.shape}.")
     if table.shape[1] > max(32, len(table)):
         raise InputError(f"the array has shape {array.shape}, with a point in each column. Transpose it.")
-    return dict(zip(names or "xyz", table.T, strict=False))
+    return renamed(dict(zip(listed or default_names(table.shape[1]), table.T, strict=True)), names)
+
+
+def default_names(count: int) -> list[str]:
+    """For columns that have none: x, y, z, and then no meaning."""
+    return ["x", "y", "z", *(f"unnamed {number}" for number in range(4, count + 1))]
+
+
+def renamed(fields: Fields, names: Names) -> Fields:
+    """The columns under the new names that a calibration gives them."""
+    return _Renamed(fields, names) if isinstance(names, Mapping) else fields
+
+
+class _Renamed(Mapping[str, np.ndarray]):
+    def __init__(self, fields: Fields, names: Mapping[str, str]) -> None:
+        spelled = {name.lower(): name for name in fields}
+        if (absent := [name for name in names if name.lower() not in spelled]) and len(fields.get("x", [0])):
+            raise CalibrationError(
+                f"the calibration renames {', '.join(absent)}, but the columns are {', '.join(fields)[:200]}."
+            )
+        changed = {new: spelled[old.lower()] for old, new in names.items() if old not in absent}
+        self._fields = fields
+        self._old = {name: name for name in fields if name not in changed.values()} | changed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._old)
+
+    def __len__(self) -> int:
+        return len(self._old)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._fields[self._old[name]]
+
+
+@lru_cache(maxsize=256)
+def _position(names: tuple[str, ...]) -> dict[str, Column]:
+    """The columns of x, y, z or of range, azimuth, elevation; the third may be absent."""
+    found = _found(names)
+    choices = (("x", "y", "z"), ("range", "azimuth", "elevation"), ("x", "y"), ("range", "azimuth"))
+    chosen = next((choice for choice in choices if found.keys() >= set(choice)), None)
+    if chosen is None:
+        raise InputError(
+            f"the columns are {', '.join(names)[:200]}, but points need x, y, z or range, azimuth, elevation. "
+            "Rename them, in the file or with radar_fields in the calibration, "
+            "or pass --projected if they are column, row, metres."
+        )
+    if len(chosen) == 2:
+        speeds = {column.name for column in found.values() if column.units is SPEED}
+        is_box = any("width" in words_of(name) for name in names)
+        for name in names:
+            words = set(words_of(name)) - ({"height"} if is_box else set())
+            if words & _VERTICAL and not words & _SPREADS and name not in speeds:
+                third = "z" if "x" in chosen else "elevation"
+                raise InputError(
+                    f"column {name!r} may be the points' {third}, but is not known as that. Say what it is in the "
+                    f"calibration: `radar_fields: {{{name}: {third}}}` or `radar_fields: {{{name}: unused}}`."
+                )
+    return {quantity: found[quantity] for quantity in chosen}
+
+
+def _speeds(names: tuple[str, ...], compensated: bool) -> list[Column]:
+    """The one column of radial speed, or the two or three of a velocity, or none."""
+    found = _found(names)
+    choices = _COMPENSATED_SPEEDS + _RAW_SPEEDS if compensated else _RAW_SPEEDS + _COMPENSATED_SPEEDS
+    chosen = next((choice for choice in choices if found.keys() >= set(choice[:2])), ())
+    return [found[quantity] for quantity in chosen if quantity in found]
+
+
+def _angles(fields: Fields, position: Mapping[str, Column], unit: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """Azimuth and elevation in radians. A unit that one of them states holds for both."""
+    columns = [column for column in position.values() if column.units is ANGLE]
+    stated = next((column.factor() for column in columns if column.unit), None)
+    default = stated or unit or angle_unit_of([fields]) or 1
+    azimuth, *elevation = (_numbers(fields, column.name) * column.factor(default) for column in columns)
+    if not stated and _largest(azimuth) > _FULL_TURN:
+        names = [column.name for column in columns]
+        raise CalibrationError(f"this scan's angles are too large for the unit of the other scans. {_state(names)}")
+    return azimuth, elevation[0] if elevation else np.zeros_like(azimuth)
+
+
+def _state(names: list[str]) -> str:
+    pairs = zip(names, ("azimuth", "elevation"), strict=False)
+    line = ", ".join(f"{name}: {quantity}_deg" for name, quantity in pairs)
+    return f"State their unit in the calibration: `radar_fields: {{{line}}}`, or the same with _rad."
+
+
+def _largest(values: np.ndarray) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def _si(fields: Fields, column: Column) -> np.ndarray:
+    factor = column.factor()
+    return _numbers(fields, column.name) * factor
 
 
 def _numbers(fields: Fields, name: str) -> np.ndarray:

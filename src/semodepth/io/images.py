@@ -62,6 +62,27 @@ def as_rgb(image: ArrayLike) -> np.ndarray:
     return np.ascontiguousarray(pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2))
 
 
+def read_mask(path: Path | str) -> np.ndarray:
+    """(H, W) bool: where the image is neither black nor transparent."""
+    with about(path):
+        pixels = np.atleast_3d(decode(read_bytes(Path(path), MAX_BYTES), cv2.IMREAD_UNCHANGED))
+        mask = pixels[..., :3].any(axis=2) & pixels[..., 3:].all(axis=2)
+        if mask.all() or (pixels[..., 3:].size and np.ptp(pixels[..., 3]) and not mask.any()):
+            raise InputError("this marks everything or nothing. Paint the rig white, and leave the rest black.")
+        return mask
+
+
+def mask_for(image: np.ndarray, mask: ArrayLike) -> np.ndarray:
+    """A new (H, W) bool array of the image's size, from a mask of that size or a uniform rescale of it."""
+    marked = np.asarray(mask) != 0
+    if marked.ndim != 2 or not marked.size:
+        raise InputError(f"a mask must have shape (H, W), not {marked.shape}.")
+    (height, width), (rows, columns) = image.shape[:2], marked.shape
+    if abs(width * rows - height * columns) > max(width, height, rows, columns):  # over a pixel
+        raise InputError(f"the mask is {columns} x {rows}, but the image is {width} x {height}. Save both at one size.")
+    return cv2.resize(marked.astype(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
+
+
 def encode_image(pixels: np.ndarray, suffix: str) -> bytes:
     """(H, W, 3) RGB or (H, W) grey pixels to the bytes of a file with this suffix."""
     return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels)[1].tobytes()

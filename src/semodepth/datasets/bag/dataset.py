@@ -12,14 +12,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from semodepth.datasets.bag.motion import Motion
 from semodepth.datasets.bag.topics import choose_topics, first_messages
-from semodepth.datasets.base import DamagedFrame, Dataset, Sample, Selection
+from semodepth.datasets.base import DamagedFrame, Moment, RawDataset, Sample, Selection
 from semodepth.errors import InputError, require_extra
 from semodepth.frame import Capture
-from semodepth.geometry import Calibration, CalibrationError, Cloud
+from semodepth.geometry import Calibration, CalibrationError, Cloud, invert
 from semodepth.io.bags import messages
 from semodepth.io.bags.files import bag_files
-from semodepth.io.calibration import extrinsics_of, has_intrinsics, intrinsics_of, read_document, sensor_key
+from semodepth.io.calibration import (
+    extrinsics_of,
+    has_intrinsics,
+    intrinsics_of,
+    read_document,
+    sensor_key,
+    with_rig_facts,
+)
 from semodepth.io.columns import cloud_from_fields
 from semodepth.io.documents import Document
 from semodepth.io.files import about
@@ -34,7 +42,7 @@ _TRAIN_SHARE = 0.8
 _RECTIFIED = re.compile(r"(?<![a-z])rect", re.IGNORECASE)  # image_rect_color and the like
 
 
-class Bag(Dataset):
+class Bag(RawDataset):
     def __init__(self, path: Path, selection: Selection = Selection()) -> None:  # noqa: B008
         require_extra("rosbags", "bags")
         from semodepth.io.bags.recording import Recording
@@ -45,8 +53,6 @@ class Bag(Dataset):
         self.path = path
         self._recording = Recording(path)
         self.damage = self._recording.damage
-        for damage in self.damage:
-            log.warning("%s", damage)
         beside = path / "calib.yaml" if path.is_dir() else path.with_name(f"{path.name}.calib.yaml")
         self._calib = selection.calib or (beside if beside.is_file() else None)
         cameras = [name for name in selection.cameras if name.startswith("/")]
@@ -60,6 +66,8 @@ class Bag(Dataset):
             if "radar" in self._given and len(self._topics.radars) > 1:
                 keys = ", ".join(f"camera_from_{sensor_key(topic.frame)}" for topic in self._topics.radars)
                 raise InputError(f"the bag has several radars. Give {keys} for them, or choose one with --topics.")
+        self._motion = Motion(self._recording, self._topics.image.frame)
+        self.has_radar = bool(self._topics.radars)
         total = len(self._topics.image.stamps_ns)
         cut = int(total * _TRAIN_SHARE)
         self._images = {"train": range(cut), "val": range(cut, total)}.get(selection.split or "", range(total))
@@ -83,6 +91,13 @@ class Bag(Dataset):
         stamps, position = self._topics.image.stamps_ns, self._images[index]
         repeat = position - int(np.searchsorted(stamps, stamps[position]))
         return f"{stamps[position]:019d}" + (f"-{repeat}" if repeat else "")
+
+    def moment(self, index: int) -> Moment:
+        topic = self._topics.image
+        return Moment(self.path.resolve().stem, topic.frame, int(topic.stamps_ns[self._images[index]]))
+
+    def problems(self) -> list[str]:
+        return list(self.damage)
 
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
         if truth:
@@ -120,8 +135,14 @@ class Bag(Dataset):
                 with self._reading(sensor, nearest):
                     fields = messages.fields_of_message(self._recording.read(sensor, nearest))
                     clouds[kind][name] = cloud_from_fields(fields)
-        calibration = replace(calibration, camera_from=extrinsics)
-        return Capture(image, calibration, clouds["radar"], clouds["lidar"], self.name(index), time_ns, topic.frame)
+        with about(self._calib, CalibrationError):
+            calibration = with_rig_facts(replace(calibration, camera_from=extrinsics), self._document)
+        world_from_camera, rig_from_camera = (
+            None if pose is None else pose @ invert(image_from_camera)
+            for pose in (self._motion.world_from_camera(time_ns), self._motion.rig_from_camera(time_ns))
+        )
+        sensors = clouds["radar"], clouds["lidar"], self.name(index), time_ns, topic.frame, self.moment(index).sequence
+        return Capture(image, calibration, *sensors, None, world_from_camera, rig_from_camera)
 
     def _intrinsics(self, time_ns: int) -> tuple[Calibration, np.ndarray]:
         """From the calibration file if it has them, else from the nearest CameraInfo that can be read."""
@@ -149,15 +170,15 @@ class Bag(Dataset):
         """camera_from_sensor, with the vehicle's motion between their stamps where /tf holds it."""
         tree, camera = self._recording.transforms, self._topics.image.frame
         if given is not None:
-            return tree.lookup(camera, time_ns, camera, sensor_ns) @ given
-        matrix = tree.lookup(camera, time_ns, sensor.frame, sensor_ns) if camera and sensor.frame else None
+            return self._motion.between(time_ns, sensor_ns) @ given
+        matrix = tree.lookup(camera, sensor.frame, sensor_ns) if camera and sensor.frame else None
         if matrix is None:
             known = f"Its tf frames are {', '.join(tree.frames[:40])}" if tree.frames else "It has no /tf_static or /tf"
             raise CalibrationError(
                 f"{self.path} has no transform from {sensor.frame!r} ({sensor.name}) to {camera!r} "
                 f"({self._topics.image.name}). {known}. Pass --calib FILE with camera_from_{name}."
             )
-        return matrix
+        return self._motion.between(time_ns, sensor_ns) @ matrix
 
     def _check_clocks(self, sensors: list[Topic]) -> None:
         images = self._topics.image.stamps_ns

@@ -85,7 +85,7 @@ def _role(recording: Recording, topic: Topic) -> str:
         names = {field.name.lower() for field in message.fields}
         if names & _LIDAR_FIELDS:
             return "lidar"
-        if "rcs" in names or quantities(names).keys() & {"doppler", "vx"}:
+        if "rcs" in names or quantities(names) & {"doppler", "speed", "vx"}:
             return "radar"
         if message.width * message.height >= _FEWEST_LIDAR_POINTS and message.height <= 128 and "rgb" not in names:
             return "lidar"

@@ -5,18 +5,19 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from semodepth.datasets.base import Dataset, Sample, Selection
+from semodepth.datasets.base import Moment, RawDataset, Sample, Selection
 from semodepth.datasets.nuscenes.index import Index
 from semodepth.datasets.nuscenes.radar import read_radar
 from semodepth.datasets.nuscenes.splits import PAPERS_VAL, splits_of
 from semodepth.datasets.nuscenes.tables import read_scenes
 from semodepth.errors import InputError
-from semodepth.frame import Frame
-from semodepth.geometry import Camera, Returns, invert, project_lidar, project_radar, transform
+from semodepth.frame import Capture
+from semodepth.geometry import Calibration, Cloud, Returns, Scan, invert, project_radar
 from semodepth.io.clouds import read_cloud
 from semodepth.io.images import read_image
 
@@ -25,7 +26,7 @@ MAIN_CAMERAS = ("CAM_FRONT", "CAMERA_LEFT_FRONT")
 log = logging.getLogger(__name__)
 
 
-class NuScenes(Dataset):
+class NuScenes(RawDataset):
     """The key frames whose images are on disk, in order of scene, camera and time."""
 
     def __init__(self, path: Path, selection: Selection) -> None:
@@ -64,56 +65,82 @@ class NuScenes(Dataset):
     def name(self, index: int) -> str:
         return self.index.path(self.images[index]).stem
 
+    def moment(self, index: int) -> Moment:
+        tables, record = self.index, self.images[index]
+        scene, camera = tables.scenes[tables.scene(record)].name, tables.channels[tables.sensor(record)]
+        return Moment(scene, camera, 1000 * int(tables.records["time"][record]))
+
+    def notes(self) -> list[str]:
+        kept = "every return" if self._radar.filter == "none" else "the returns that the devkit keeps"
+        return [f"{self.index.folder}: {kept} of {self._radar.sweeps} radar sweep(s) a frame."]
+
+    def capture(self, index: int, *, lidar: bool = False) -> Capture:
+        """Of each radar, the key frame's sweep alone."""
+        return self._read(index, lidar, sweeps=1)[0]
+
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
         record = int(self.images[index])
-        path, camera = self.index.path(record), self.index.camera(record)
+        capture, sweeps = self._read(index, truth, self._radar.sweeps)
+        returns = Returns.merged([project_radar(*sweep, capture.calibration.camera) for sweep in sweeps])
+        frame = replace(replace(capture, radars={}).frame(checked=False), returns=returns, scans=capture.scans())
+        objects = self.index.objects(record) if truth else None
+        return Sample(
+            frame,
+            capture.truth(),
+            tags=_tags(self.index.scenes[self.index.scene(record)].description),
+            boxes=None if objects is None else objects.moved(invert(self.index.world_from_sensor([record])[0])),
+        )
+
+    def _read(self, index: int, lidar: bool, sweeps: int) -> tuple[Capture, list[Scan]]:
+        """The frame's files, and so many sweeps of each radar as the papers give them to a network."""
+        tables, record = self.index, int(self.images[index])
+        path, camera = tables.path(record), tables.camera(record)
         image = read_image(path)
         if image.shape[:2] != (camera.height, camera.width):
             raise InputError(
                 f"{path} is {image.shape[1]}x{image.shape[0]}, but the tables say {camera.width}x{camera.height}. "
                 "Use the images as they were downloaded."
             )
-        return Sample(
-            Frame(image, self._returns(record, camera), camera, path.stem),
-            self._truth(record, camera) if truth else None,
-            tags=_tags(self.index.scenes[self.index.scene(record)].description),
+        sequence, frame_id, time_ns = self.moment(index)
+        is_papers_pair = frame_id == "CAM_FRONT" and "RADAR_FRONT" in tables.channels and not self._radar.sensors
+        radar_keys = self._key_records(
+            record, [tables.channels.index("RADAR_FRONT")] if is_papers_pair else self._radars
         )
+        lidar_keys = self._key_records(record, tables.sensors("lidar") if lidar else [])
+        # Sensor, to ego at the sensor's time, to world, to ego at the image's time, to camera.
+        world_from_camera, rig_from_camera = tables.world_from_sensor([record])[0], tables.ego_from_sensor([record])[0]
+        camera_from_world = invert(world_from_camera)
+        keys = {**radar_keys, **lidar_keys}
+        mounts = dict(zip(keys, camera_from_world @ tables.world_from_sensor(list(keys.values())), strict=True))
 
-    def _returns(self, image: int, camera: Camera) -> Returns:
-        index, radars = self.index, self._radars
-        is_papers_pair = index.channels[index.sensor(image)] == "CAM_FRONT" and "RADAR_FRONT" in index.channels
-        if is_papers_pair and not self._radar.sensors:
-            radars = [index.channels.index("RADAR_FRONT")]
-        keys: list[int] = []
-        sweeps: list[int] = []
-        for key in self._key_records(image, radars):
-            first = max(key + 1 - self._radar.sweeps, index.stream(index.scene(key), index.sensor(key)).start)
-            sweeps += range(key, first - 1, -1)
-            keys += [key] * (key + 1 - first)
-        ages_s = (index.records["time"][keys] - index.records["time"][sweeps]) * 1e-6
-        clouds = (
-            read_radar(index.path(sweep), filtered=self._radar.filter == "devkit", advance_s=age)
-            for sweep, age in zip(sweeps, ages_s, strict=True)
-        )
-        poses = self._camera_from(sweeps, image)
-        return Returns.merged([project_radar(cloud, pose, camera) for cloud, pose in zip(clouds, poses, strict=True)])
+        radars: dict[str, Cloud] = {}
+        seen = []
+        for name, key in radar_keys.items():
+            first = max(key + 1 - sweeps, tables.stream(tables.scene(key), tables.sensor(key)).start)
+            for sweep in range(key, first - 1, -1):
+                age_s = (tables.records["time"][key] - tables.records["time"][sweep]) * 1e-6
+                recorded, cloud = read_radar(
+                    tables.path(sweep), filtered=self._radar.filter == "devkit", advance_s=age_s
+                )
+                radars.setdefault(name, recorded)
+                mount = mounts[name] if sweep == key else camera_from_world @ tables.world_from_sensor([sweep])[0]
+                seen.append(Scan(cloud, mount))
+        lidars = {name: read_cloud(tables.path(key)) for name, key in lidar_keys.items()}
+        # nuScenes' ego frame lies on the road. Nothing is known of others that share its layout.
+        height_m = float(rig_from_camera[2, 3]) if "RADAR_FRONT" in tables.channels else None
+        up, source = rig_from_camera[2, :3], str(tables.folder)
+        calibration = Calibration(camera, mounts, source=source, camera_height_m=height_m, up=up)
+        known = {"world_from_camera": world_from_camera, "rig_from_camera": rig_from_camera}
+        return Capture(image, calibration, radars, lidars, path.stem, time_ns, frame_id, sequence, **known), seen
 
-    def _truth(self, image: int, camera: Camera) -> np.ndarray | None:
-        if not (sweeps := self._key_records(image, self.index.sensors("lidar"))):
-            return None
-        poses = self._camera_from(sweeps, image)
-        clouds = (read_cloud(self.index.path(sweep)).xyz for sweep in sweeps)
-        points = np.concatenate([transform(pose, xyz) for pose, xyz in zip(poses, clouds, strict=True)])
-        return project_lidar(points[points[:, 2] > 0], np.eye(4), camera)
-
-    def _key_records(self, image: int, sensors: list[int]) -> list[int]:
-        records = self.index.key_records[self.index.records["sample"][image], sensors]
-        return records[records >= 0].tolist()
-
-    def _camera_from(self, sweeps: list[int], image: int) -> np.ndarray:
-        """Sensor, to ego at the sensor's time, to world, to ego at the image's time, to camera."""
-        world_from = self.index.world_from_sensor([image, *sweeps])
-        return invert(world_from[0]) @ world_from[1:]
+    def _key_records(self, image: int, sensors: list[int]) -> dict[str, int]:
+        """By the sensors' names in a calibration: radar or lidar if there is one, else the channels."""
+        tables = self.index
+        records = tables.key_records[tables.records["sample"][image], sensors].tolist()
+        names = [tables.channels[sensor].lower() for sensor in sensors]
+        if len(sensors) == 1:
+            names = ["radar" if sensors[0] in tables.sensors("radar") else "lidar"]
+        return {name: record for name, record in zip(names, records, strict=True) if record >= 0}
 
     def _named(self, modality: str, names: Sequence[str]) -> list[int]:
         """The sensors of these names; with no name, or "all", every one."""

@@ -8,7 +8,7 @@ import numpy as np
 from semodepth.datasets.nuscenes import tables
 from semodepth.datasets.nuscenes.cache import CachedArrays
 from semodepth.errors import InputError
-from semodepth.geometry import Camera, rigid
+from semodepth.geometry import Boxes, Camera, rigid
 
 
 class Index:
@@ -62,8 +62,12 @@ class Index:
     def world_from_sensor(self, records: np.ndarray | range | list[int]) -> np.ndarray:
         """(N, 4, 4) float64, each at its record's own time."""
         rows = self.records[records]
-        mounts = self._arrays["calibrations"][rows["calibration"]]
-        return rigid(rows["translation"], rows["rotation"]) @ rigid(mounts["translation"], mounts["rotation"])
+        return rigid(rows["translation"], rows["rotation"]) @ self.ego_from_sensor(records)
+
+    def ego_from_sensor(self, records: np.ndarray | range | list[int]) -> np.ndarray:
+        """(N, 4, 4) float64."""
+        mounts = self._arrays["calibrations"][self.records["calibration"][records]]
+        return rigid(mounts["translation"], mounts["rotation"])
 
     def camera(self, record: int) -> Camera:
         row = self.records[record]
@@ -78,6 +82,13 @@ class Index:
     def boxes(self, scene: int) -> np.ndarray:
         """Fields sample, instance, size (width, length, height), translation and rotation, in the world."""
         return self._boxes["boxes"][slice(*self._boxes["starts"][scene : scene + 2])]
+
+    def objects(self, record: int) -> Boxes | None:
+        """The boxes of a record's key frame, in the world. None where its scene was not labelled."""
+        if not (self.folder / "sample_annotation.json").is_file() or not len(labels := self.boxes(self.scene(record))):
+            return None
+        labels = labels[labels["sample"] == self.records["sample"][record]]
+        return Boxes(rigid(labels["translation"], labels["rotation"]), labels["size"][:, [1, 0, 2]])
 
     @cached_property
     def _boxes(self) -> CachedArrays:

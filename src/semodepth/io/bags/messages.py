@@ -16,6 +16,7 @@ from semodepth.io.images import MAX_PIXELS, as_rgb, decode_image
 IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
 CAMERA_INFO = "sensor_msgs/CameraInfo"
 POINT_CLOUD, RADAR_SCAN = "sensor_msgs/PointCloud2", "radar_msgs/RadarScan"
+ODOMETRY = "nav_msgs/Odometry"
 TRANSFORMS = ("tf2_msgs/TFMessage", "tf/tfMessage")
 
 _RETURN_FIELDS = ("range", "azimuth", "elevation", "doppler_velocity", "amplitude")
@@ -68,6 +69,10 @@ def header_of(data: bytes, channel: Channel) -> tuple[int, str]:
     if length > min(1024, len(data) - 16) or not (channel.ros1 or data[:2] in (b"\0\0", b"\0\1")):
         raise ValueError("not a header")
     return seconds * 10**9 + nanoseconds, frame_name(data[16 : 16 + length].decode().rstrip("\0"))
+
+
+def stamp_of(header: Any) -> int:
+    return header.stamp.sec * 10**9 + header.stamp.nanosec
 
 
 def frame_name(frame_id: str) -> str:

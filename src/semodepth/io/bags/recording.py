@@ -17,7 +17,7 @@ from semodepth.io.bags import mcap, messages, ros1, sqlite
 from semodepth.io.bags.container import DAMAGE, Container, Record, decompress, zstd
 from semodepth.io.bags.files import bag_files
 from semodepth.io.bags.messages import Channel
-from semodepth.io.bags.tf import TransformTree
+from semodepth.io.bags.tf import Track, TransformTree
 from semodepth.io.files import about
 
 _CONTAINERS: dict[bytes, Callable[[Path], Container]] = {
@@ -56,6 +56,7 @@ class Recording:
 
     def __init__(self, path: Path) -> None:
         self.transforms = TransformTree()
+        self.odometry: dict[str, Track] = {}  # by topic
         self.damage: list[str] = []
         self.unread: dict[str, str] = {}  # the types of the other topics
         self._files: list[Container] = []
@@ -71,7 +72,8 @@ class Recording:
                     raise
                 self.damage.append(str(error))
         self.damage += [f"{path}: {n} unreadable message(s) on {topic} were skipped" for topic, n in unreadable.items()]
-        self.transforms.sort()
+        for poses in (self.transforms, *self.odometry.values()):
+            poses.sort()
         self.topics = [_sorted_topic(channel, *self._found.pop(channel)) for channel in sorted(self._found)]
 
     def read(self, topic: Topic, index: int) -> Any:
@@ -96,6 +98,14 @@ class Recording:
         if channel.kind in messages.TRANSFORMS:
             message = messages.deserialise(_plain(record.data, channel), channel)
             self.transforms.add(message, static=channel.topic.endswith("static"))
+        elif channel.kind == messages.ODOMETRY:
+            message = messages.deserialise(_plain(record.data, channel), channel)
+            frames = messages.frame_name(message.header.frame_id), messages.frame_name(message.child_frame_id)
+            track, pose = self.odometry.get(channel.topic) or Track(*frames), message.pose.pose
+            if (track.parent, track.child) != frames:
+                raise ValueError("the pose of another frame")
+            track.add(messages.stamp_of(message.header), pose.position, pose.orientation)
+            self.odometry[channel.topic] = track
         elif channel.kind in _INDEXED:
             stamp_ns, frame = messages.header_of(_plain(record.data, channel), channel)
             _, entries = self._found.setdefault(channel, (frame, array("q")))

@@ -1,70 +1,52 @@
-"""ROS's tree of coordinate frames."""
+"""ROS's tree of coordinate frames, and the poses of odometry."""
 
+import re
 from array import array
-from collections import defaultdict
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from semodepth.geometry import invert, rigid
-from semodepth.io.bags.messages import frame_name
+from semodepth.io.bags.messages import frame_name, stamp_of
 
-_STEADY_FRAME = "odom"  # what lies above it, such as the map, may jump
+_WORLD = re.compile(r"(?<![a-z])(odom|map|world|earth|utm|enu|global|camera_init)(?![a-z])", re.IGNORECASE)
+_OVERHANG_NS = 100_000_000  # a pose holds for so long before the first and after the last
+_LONGEST_GAP_NS = 2_000_000_000
 
 
-class TransformTree:
-    def __init__(self) -> None:
-        self._parents: dict[str, str] = {}
-        self._stamps: dict[str, array[int]] = defaultdict(partial(array, "q"))
-        self._poses: dict[str, array[Any]] = defaultdict(partial(array, "d"))  # x, y, z, then a quaternion w, x, y, z
+class Track:
+    """The poses of one frame in its parent, over time. Call `sort` after the last `add`."""
 
-    def add(self, message: Any, *, static: bool) -> None:
-        """Take in a TFMessage. A static transform holds at all times, and the latest one wins."""
-        for stamped in message.transforms:
-            shift, turn = stamped.transform.translation, stamped.transform.rotation
-            pose = (shift.x, shift.y, shift.z, turn.w, turn.x, turn.y, turn.z)
-            if not (all(abs(value) < 1e12 for value in pose) and max(map(abs, pose[3:])) > 1e-3):
-                raise ValueError("not a pose")
-            child, parent = frame_name(stamped.child_frame_id), frame_name(stamped.header.frame_id)
-            if static or self._parents.get(child) != parent:
-                del self._stamps[child][:], self._poses[child][:]
-            self._parents[child] = parent
-            self._stamps[child].append(stamped.header.stamp.sec * 10**9 + stamped.header.stamp.nanosec)
-            self._poses[child].extend(pose)
+    def __init__(self, parent: str, child: str) -> None:
+        self.parent, self.child = parent, child
+        self._stamps = array("q")
+        self._poses = array("d")  # x, y, z, then a quaternion w, x, y, z
+
+    def __len__(self) -> int:
+        return len(self._stamps)
+
+    def add(self, time_ns: int, shift: Any, turn: Any) -> None:
+        pose = (shift.x, shift.y, shift.z, turn.w, turn.x, turn.y, turn.z)
+        if not (all(abs(value) < 1e12 for value in pose) and max(map(abs, pose[3:])) > 1e-3):
+            raise ValueError("not a pose")
+        self._stamps.append(time_ns)
+        self._poses.extend(pose)
 
     def sort(self) -> None:
-        """Call after the last `add`."""
-        for child, stamps in self._stamps.items():
-            order = np.argsort(stamps, kind="stable")
-            self._stamps[child] = array("q", np.asarray(stamps)[order].tobytes())
-            self._poses[child] = array("d", np.reshape(self._poses[child], (-1, 7))[order].tobytes())
+        order = np.argsort(self._stamps, kind="stable")
+        self._stamps = array("q", np.asarray(self._stamps)[order].tobytes())
+        self._poses = array("d", np.reshape(self._poses, (-1, 7))[order].tobytes())
 
-    @property
-    def frames(self) -> list[str]:
-        return sorted({*self._parents, *self._parents.values()})
+    def covers(self, time_ns: int) -> bool:
+        """Whether `at` gives a pose that was measured about then, and not one that is held or long interpolated."""
+        after = int(np.searchsorted(self._stamps, time_ns))
+        around = self._stamps[max(after - 1, 0) : after + 1]
+        between = len(around) == 2 and around[1] - around[0] <= _LONGEST_GAP_NS
+        return between or any(abs(stamp - time_ns) <= _OVERHANG_NS for stamp in around)
 
-    def lookup(self, target: str, target_ns: int, source: str, source_ns: int) -> np.ndarray | None:
-        """target_from_source with each frame at its own time, so it includes the vehicle's motion in between."""
-        chains = [self._ancestry(target), self._ancestry(source)]
-        shared = [frame for frame in chains[0] if frame in chains[1]]
-        if not shared:
-            return None
-        root = next((frame for frame in shared if frame.split("/")[-1] == _STEADY_FRAME), shared[-1])
-        poses = [np.eye(4), np.eye(4)]
-        for side, time_ns in enumerate((target_ns, source_ns)):
-            for frame in chains[side][: chains[side].index(root)]:
-                poses[side] = self._parent_from(frame, time_ns) @ poses[side]
-        return invert(poses[0]) @ poses[1]
-
-    def _ancestry(self, frame: str) -> list[str]:
-        chain = [frame]
-        while (parent := self._parents.get(chain[-1])) is not None and parent not in chain:
-            chain.append(parent)
-        return chain
-
-    def _parent_from(self, child: str, time_ns: int) -> np.ndarray:
-        stamps, poses = np.asarray(self._stamps[child]), np.asarray(self._poses[child]).reshape(-1, 7)
+    def at(self, time_ns: int) -> np.ndarray:
+        """4x4 parent_from_child."""
+        stamps, poses = np.asarray(self._stamps), np.asarray(self._poses).reshape(-1, 7)
         after = int(np.searchsorted(stamps, time_ns))
         if after in (0, len(stamps)):
             pose = poses[min(after, len(stamps) - 1)]
@@ -74,3 +56,60 @@ class TransformTree:
             second[3:] *= np.copysign(1, first[3:] @ second[3:])
             pose = first + share * (second - first)
         return rigid(pose[:3], pose[3:])
+
+    @property
+    def moves(self) -> bool:
+        poses = np.asarray(self._poses).reshape(-1, 7)
+        return bool((poses[:: len(poses) // 64 + 1] != poses[-1]).any())
+
+
+class TransformTree:
+    def __init__(self) -> None:
+        self._tracks: dict[str, Track] = {}  # by child
+        self._moving: set[str] = set()
+        self.conflicts: dict[str, tuple[str, str]] = {}  # frames that were given two parents; the second is used
+
+    def add(self, message: Any, *, static: bool) -> None:
+        """Take in a TFMessage. A static transform holds at all times, and the latest one wins."""
+        for stamped in message.transforms:
+            child, parent = frame_name(stamped.child_frame_id), frame_name(stamped.header.frame_id)
+            old = self._tracks.get(child)
+            if old and old.parent != parent:
+                self.conflicts[child] = old.parent, parent
+            track = old if old and old.parent == parent and not static else Track(parent, child)
+            track.add(stamp_of(stamped.header), stamped.transform.translation, stamped.transform.rotation)
+            self._tracks[child] = track
+
+    def sort(self) -> None:
+        """Call after the last `add`."""
+        for track in self._tracks.values():
+            track.sort()
+        self._moving = {child for child, track in self._tracks.items() if track.moves}
+
+    @property
+    def frames(self) -> list[str]:
+        return sorted({*self._tracks, *(track.parent for track in self._tracks.values())})
+
+    def ancestry(self, frame: str) -> list[str]:
+        """The frame, its parent, and so on."""
+        chain = [frame]
+        while (track := self._tracks.get(chain[-1])) and track.parent not in chain:
+            chain.append(track.parent)
+        return chain
+
+    def lookup(self, target: str, source: str, time_ns: int) -> np.ndarray | None:
+        """target_from_source at one time, if the tree joins them."""
+        chains = self.ancestry(target), self.ancestry(source)
+        if (root := next((frame for frame in chains[0] if frame in chains[1]), None)) is None:
+            return None
+        poses = [np.eye(4), np.eye(4)]
+        for side, chain in enumerate(chains):
+            for frame in chain[: chain.index(root)]:
+                poses[side] = self._tracks[frame].at(time_ns) @ poses[side]
+        return invert(poses[0]) @ poses[1]
+
+    def track_in_world(self, frame: str) -> Track | None:
+        """The link by which a frame moves through the world: the nearest above it, as odom does not jump like map."""
+        chain = self.ancestry(frame)
+        moving = [self._tracks[child] for child in chain[:-1] if child in self._moving]
+        return next((track for track in moving if _WORLD.search(track.parent)), None)
