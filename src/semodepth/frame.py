@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semodepth.errors import InputError
-from semodepth.geometry import Calibration, CalibrationError, Camera, Cloud, Returns, Scan, nearest_per_pixel
+from semodepth.geometry import Calibration, CalibrationError, Camera, Cloud, Returns, Scan, transform
 from semodepth.geometry.mistakes import camera_mistake, projected_mistake, rigid_mistake, sensor_mistake
 from semodepth.geometry.points import project_lidar, project_radar
 from semodepth.io.calibration import as_transform, read_calibration
@@ -171,16 +171,17 @@ class Capture:
             self.rig_from_camera,
         )
 
+    def sweep(self) -> np.ndarray | None:
+        """(N, 3) metres: the LiDARs' points in the camera's frame, if there are any."""
+        with np.errstate(all="ignore"):  # clouds may hold NaN
+            parts = [transform(self.calibration.extrinsic(name), cloud.xyz) for name, cloud in self.lidars.items()]
+        return np.concatenate(parts) if parts else None
+
     def truth(self) -> np.ndarray | None:
         """(M, 3) whole columns, rows and metres from the LiDARs, if there are any."""
-        camera = self.calibration.camera_for(self.image)
-        seen = [
-            project_lidar(cloud.xyz, self.calibration.extrinsic(name), camera) for name, cloud in self.lidars.items()
-        ]
-        if len(seen) < 2:
-            return seen[0] if seen else None
-        points = np.concatenate(seen)
-        return points[nearest_per_pixel(points, camera.width, camera.height)]
+        if (points := self.sweep()) is None:
+            return None
+        return project_lidar(points[points[:, 2] > 0], np.eye(4), self.calibration.camera_for(self.image))
 
 
 def read_clouds(paths: Mapping[str, Path | str], calibration: Calibration) -> dict[str, Cloud]:

@@ -8,6 +8,7 @@ from rigs import CALIBRATION, mounted, scan, write_folder
 from semodepth.datasets import Selection, has_split, open_dataset
 from semodepth.datasets.base import UnreadRadar
 from semodepth.errors import InputError
+from semodepth.geometry import transform
 from semodepth.io.calibration import write_calibration
 from semodepth.io.clouds import write_cloud
 from semodepth.io.depth import write_depth
@@ -124,6 +125,7 @@ def test_poses_boxes_and_the_mask(tmp_path):
     np.testing.assert_allclose(first.frame.world_from_camera, mounted(1, 2, 3, yaw=90), atol=1e-7)
     np.testing.assert_allclose(first.boxes.poses, [CALIBRATION.extrinsic("lidar") @ mounted(20, 1, -1)])
     assert (first.boxes.sizes.tolist(), len(second.boxes), second.frame.world_from_camera) == ([[4, 2, 1.5]], 0, None)
+    np.testing.assert_allclose(first.sweep, transform(CALIBRATION.extrinsic("lidar"), scan(100, 300).xyz))
     assert first.frame.mask[56:].all() and not first.frame.mask[:56].any()
     write_image(tmp_path / "mask.png", bonnet[:, :20])
     with pytest.raises(InputError, match=r"mask\.png.*20 x 32"):

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import cv2
 import numpy as np
 import pytest
@@ -73,7 +75,7 @@ def test_an_organised_big_endian_cloud_with_padding():
 
 def test_a_radar_scan():
     cloud = cloud_from_fields(fields_of_message(ROS.radar_scan(0, scan(0), "radar")))
-    np.testing.assert_allclose(np.c_[cloud.xyz, cloud.rcs, cloud.doppler], np.c_[*vars(scan(0)).values()], atol=1e-4)
+    np.testing.assert_allclose(np.c_[cloud.xyz, cloud.rcs, cloud.doppler], np.c_[*astuple(scan(0))[:3]], atol=1e-4)
 
 
 @pytest.mark.parametrize("ros1", [False, True])

@@ -57,6 +57,7 @@ class Sample:
     dense: np.ndarray | None = None  # (H, W) float32 metres, 0 where unknown; for training only
     tags: frozenset[str] = frozenset()  # of "day", "night", "rain"
     boxes: Boxes | None = None  # labelled objects in the camera's frame, where the data has them and truth is asked for
+    sweep: np.ndarray | None = None  # with boxes: (N, 3) metres, every LiDAR point in the camera's frame
 
 
 class Dataset(ABC):

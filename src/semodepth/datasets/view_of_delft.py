@@ -7,10 +7,8 @@ from semodepth.datasets.base import RawDataset, Sample, Selection
 from semodepth.datasets.lists import image_stems
 from semodepth.errors import InputError
 from semodepth.frame import Capture
-from semodepth.geometry import Cloud
 from semodepth.io.calibration import read_calibration
-from semodepth.io.clouds import read_cloud, read_fields
-from semodepth.io.columns import cloud_from_fields
+from semodepth.io.clouds import read_cloud
 from semodepth.io.images import read_image
 
 _RADAR_FIELDS = ("x", "y", "z", "rcs", "v_r", "v_r_compensated", "time")
@@ -44,16 +42,11 @@ class ViewOfDelft(RawDataset):
     def name(self, index: int) -> str:
         return self._stems[index]
 
-    def capture(self, index: int, *, lidar: bool = False) -> Capture:
-        return self._read(index, lidar)[0]
-
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
-        capture, over_ground = self._read(index, truth)
-        frame = replace(capture, radars={"radar": over_ground}).frame(checked=False)
-        return Sample(replace(frame, scans=capture.scans()), capture.truth())
+        capture = self.capture(index, lidar=truth)
+        return Sample(capture.frame(checked=False), capture.truth())
 
-    def _read(self, index: int, lidar: bool) -> tuple[Capture, Cloud]:
-        """The frame's files, and its radar with Doppler over the ground, as the papers give it to a network."""
+    def capture(self, index: int, *, lidar: bool = False) -> Capture:
         stem = self._stems[index]
         calibrations = {
             sensor: read_calibration(self._root / sensor / "training" / "calib" / f"{stem}.txt")
@@ -61,14 +54,10 @@ class ViewOfDelft(RawDataset):
         }
         mounts = {sensor: own.extrinsic("lidar") for sensor, own in calibrations.items()}  # Tr_velo_to_cam, for both
         scan = Path("training", "velodyne", f"{stem}.bin")
-        fields = read_fields(self._radar / scan, _RADAR_FIELDS)
+        radars = {"radar": read_cloud(self._radar / scan, _RADAR_FIELDS)}
         lidars = {"lidar": read_cloud(self._root / "lidar" / scan, _LIDAR_FIELDS)} if lidar else {}
-        image, calibration = (
-            read_image(self._images / f"{stem}.jpg"),
-            replace(calibrations["radar"], camera_from=mounts),
-        )
-        capture = Capture(image, calibration, {"radar": cloud_from_fields(fields)}, lidars, stem)
-        return capture, cloud_from_fields(fields, compensated=True)
+        calibration = replace(calibrations["radar"], camera_from=mounts)
+        return Capture(read_image(self._images / f"{stem}.jpg"), calibration, radars, lidars, stem)
 
 
 def _in_either_tree(root: Path, name: str) -> Path:

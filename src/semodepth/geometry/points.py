@@ -21,7 +21,8 @@ class Cloud:
 
     xyz: np.ndarray  # (N, 3) metres
     rcs: np.ndarray | None = None  # (N,) echo strength, in any decibel scale
-    doppler: np.ndarray | None = None  # (N,) radial speed, m/s
+    doppler: np.ndarray | None = None  # (N,) radial speed in m/s, as it was measured if that was recorded
+    compensated: np.ndarray | None = None  # (N,) the same less the rig's own motion, where both were recorded
 
 
 class Scan(NamedTuple):
@@ -103,10 +104,11 @@ def project_radar(
     heights = cloud.xyz[np.isfinite(cloud.xyz[:, 2]), 2]
     planar = len(heights) == 0 or np.abs(heights).max() < 1e-3 or (len(heights) > 2 and np.ptp(heights) < 1e-3)
     points = _project(cloud.xyz, camera_from_radar, camera)
-    fit = fit_velocity(cloud.xyz, cloud.doppler)
+    doppler = cloud.doppler if cloud.compensated is None else cloud.compensated
+    fit = fit_velocity(cloud.xyz, doppler)
     own_speed = None if fit is None else np.abs(fit.residuals)
     returns = Returns.from_projected(
-        points, has_elevation=not planar, rcs=cloud.rcs, doppler=cloud.doppler, own_speed=own_speed, accuracy=accuracy
+        points, has_elevation=not planar, rcs=cloud.rcs, doppler=doppler, own_speed=own_speed, accuracy=accuracy
     )
     return returns[points[:, 2] > NEAREST_DEPTH_M].in_view(camera.width, camera.height)
 

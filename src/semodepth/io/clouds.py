@@ -104,6 +104,7 @@ def write_cloud(path: Path | str, cloud: Cloud) -> None:
     from semodepth.io.pcd import write_pcd
 
     columns = {**dict(zip("xyz", cloud.xyz.T, strict=True)), "rcs": cloud.rcs, "doppler": cloud.doppler}
+    columns["doppler_compensated"] = cloud.compensated
     write_pcd(Path(path), {name: values.astype(np.float32) for name, values in columns.items() if values is not None})
 
 

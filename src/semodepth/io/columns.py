@@ -99,11 +99,10 @@ def angle_unit_of(scans: Iterable[Fields]) -> float | None:
 
 
 @np.errstate(all="ignore")  # NaN marks a missing point
-def cloud_from_fields(fields: Fields, angle_unit: float | None = None, *, compensated: bool = False) -> Cloud:
+def cloud_from_fields(fields: Fields, angle_unit: float | None = None) -> Cloud:
     """Cartesian or polar columns to a cloud of its own arrays. With no z or elevation it lies in the sensor's plane.
 
-    `angle_unit` is the recording's, from `angle_unit_of`; without it this scan alone must show it. Where there is both
-    raw Doppler and Doppler less the rig's own motion, `compensated` chooses the second.
+    `angle_unit` is the recording's, from `angle_unit_of`; without it this scan alone must show it.
     """
     names = tuple(fields)
     position = _position(names)
@@ -115,18 +114,23 @@ def cloud_from_fields(fields: Fields, angle_unit: float | None = None, *, compen
         level = np.cos(elevation)
         directions = np.stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)], axis=1)
         xyz = _si(fields, position["range"])[:, None] * directions
-    speeds = [_si(fields, column) for column in _speeds(names, compensated)]
-    if len(speeds) > 1:
-        speeds = [np.sum(np.stack(speeds, axis=1) * xyz[:, : len(speeds)], axis=1) / np.linalg.norm(xyz, axis=1)]
+    speeds = []
+    for columns in _speeds(names):
+        along = np.stack([_si(fields, column) for column in columns], axis=1)
+        is_radial = len(columns) == 1
+        speeds.append(
+            along[:, 0] if is_radial else (along * xyz[:, : len(columns)]).sum(1) / np.linalg.norm(xyz, axis=1)
+        )
     rcs = _found(names).get("rcs")
-    return Cloud(xyz, _si(fields, rcs) if rcs else None, speeds[0] if speeds else None)
+    return Cloud(xyz, _si(fields, rcs) if rcs else None, *speeds)
 
 
 def describe_fields(fields: Fields, angle_unit: float | None = None) -> str:
     """Which columns `cloud_from_fields` uses for what, and which it does not."""
     names = tuple(fields)
     position, rcs = _position(names), _found(names).get("rcs")
-    used = {"position": list(position.values()), "strength": [rcs] if rcs else [], "Doppler": _speeds(names, False)}
+    speeds = [column for columns in _speeds(names) for column in columns]
+    used = {"position": list(position.values()), "strength": [rcs] if rcs else [], "Doppler": speeds}
     parts = [
         f"{what} from {', '.join(column.name for column in columns)}" if columns else f"no {what}"
         for what, columns in used.items()
@@ -222,12 +226,14 @@ def _position(names: tuple[str, ...]) -> dict[str, Column]:
     return {quantity: found[quantity] for quantity in chosen}
 
 
-def _speeds(names: tuple[str, ...], compensated: bool) -> list[Column]:
-    """The one column of radial speed, or the two or three of a velocity, or none."""
+def _speeds(names: tuple[str, ...]) -> list[list[Column]]:
+    """For raw and then compensated Doppler, where present: its one column, or the two or three of a velocity."""
     found = _found(names)
-    choices = _COMPENSATED_SPEEDS + _RAW_SPEEDS if compensated else _RAW_SPEEDS + _COMPENSATED_SPEEDS
-    chosen = next((choice for choice in choices if found.keys() >= set(choice[:2])), ())
-    return [found[quantity] for quantity in chosen if quantity in found]
+    chosen = (
+        next((choice for choice in choices if found.keys() >= set(choice[:2])), ())
+        for choices in (_RAW_SPEEDS, _COMPENSATED_SPEEDS)
+    )
+    return [[found[quantity] for quantity in choice if quantity in found] for choice in chosen if choice]
 
 
 def _angles(fields: Fields, position: Mapping[str, Column], unit: float | None) -> tuple[np.ndarray, np.ndarray]:

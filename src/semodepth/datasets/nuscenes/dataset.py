@@ -17,7 +17,7 @@ from semodepth.datasets.nuscenes.splits import PAPERS_VAL, splits_of
 from semodepth.datasets.nuscenes.tables import read_scenes
 from semodepth.errors import InputError
 from semodepth.frame import Capture
-from semodepth.geometry import Calibration, Cloud, Returns, Scan, invert, project_radar
+from semodepth.geometry import Calibration, Camera, Cloud, Returns, invert, project_radar
 from semodepth.io.clouds import read_cloud
 from semodepth.io.images import read_image
 
@@ -76,23 +76,6 @@ class NuScenes(RawDataset):
 
     def capture(self, index: int, *, lidar: bool = False) -> Capture:
         """Of each radar, the key frame's sweep alone."""
-        return self._read(index, lidar, sweeps=1)[0]
-
-    def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
-        record = int(self.images[index])
-        capture, sweeps = self._read(index, truth, self._radar.sweeps)
-        returns = Returns.merged([project_radar(*sweep, capture.calibration.camera) for sweep in sweeps])
-        frame = replace(replace(capture, radars={}).frame(checked=False), returns=returns, scans=capture.scans())
-        objects = self.index.objects(record) if truth else None
-        return Sample(
-            frame,
-            capture.truth(),
-            tags=_tags(self.index.scenes[self.index.scene(record)].description),
-            boxes=None if objects is None else objects.moved(invert(self.index.world_from_sensor([record])[0])),
-        )
-
-    def _read(self, index: int, lidar: bool, sweeps: int) -> tuple[Capture, list[Scan]]:
-        """The frame's files, and so many sweeps of each radar as the papers give them to a network."""
         tables, record = self.index, int(self.images[index])
         path, camera = tables.path(record), tables.camera(record)
         image = read_image(path)
@@ -101,37 +84,58 @@ class NuScenes(RawDataset):
                 f"{path} is {image.shape[1]}x{image.shape[0]}, but the tables say {camera.width}x{camera.height}. "
                 "Use the images as they were downloaded."
             )
-        sequence, frame_id, time_ns = self.moment(index)
-        is_papers_pair = frame_id == "CAM_FRONT" and "RADAR_FRONT" in tables.channels and not self._radar.sensors
-        radar_keys = self._key_records(
-            record, [tables.channels.index("RADAR_FRONT")] if is_papers_pair else self._radars
-        )
+        radar_keys = self._radar_keys(record)
         lidar_keys = self._key_records(record, tables.sensors("lidar") if lidar else [])
-        # Sensor, to ego at the sensor's time, to world, to ego at the image's time, to camera.
-        world_from_camera, rig_from_camera = tables.world_from_sensor([record])[0], tables.ego_from_sensor([record])[0]
-        camera_from_world = invert(world_from_camera)
-        keys = {**radar_keys, **lidar_keys}
-        mounts = dict(zip(keys, camera_from_world @ tables.world_from_sensor(list(keys.values())), strict=True))
-
-        radars: dict[str, Cloud] = {}
-        seen = []
-        for name, key in radar_keys.items():
-            first = max(key + 1 - sweeps, tables.stream(tables.scene(key), tables.sensor(key)).start)
-            for sweep in range(key, first - 1, -1):
-                age_s = (tables.records["time"][key] - tables.records["time"][sweep]) * 1e-6
-                recorded, cloud = read_radar(
-                    tables.path(sweep), filtered=self._radar.filter == "devkit", advance_s=age_s
-                )
-                radars.setdefault(name, recorded)
-                mount = mounts[name] if sweep == key else camera_from_world @ tables.world_from_sensor([sweep])[0]
-                seen.append(Scan(cloud, mount))
+        radars = {name: self._sweep(key, key) for name, key in radar_keys.items()}
         lidars = {name: read_cloud(tables.path(key)) for name, key in lidar_keys.items()}
+        keys = {**radar_keys, **lidar_keys}
+        mounts = dict(zip(keys, self._camera_from(list(keys.values()), record), strict=True))
+        in_world, on_rig = tables.world_from_sensor([record])[0], tables.ego_from_sensor([record])[0]
         # nuScenes' ego frame lies on the road. Nothing is known of others that share its layout.
-        height_m = float(rig_from_camera[2, 3]) if "RADAR_FRONT" in tables.channels else None
-        up, source = rig_from_camera[2, :3], str(tables.folder)
-        calibration = Calibration(camera, mounts, source=source, camera_height_m=height_m, up=up)
-        known = {"world_from_camera": world_from_camera, "rig_from_camera": rig_from_camera}
-        return Capture(image, calibration, radars, lidars, path.stem, time_ns, frame_id, sequence, **known), seen
+        height_m = float(on_rig[2, 3]) if "RADAR_FRONT" in tables.channels else None
+        calibration = Calibration(camera, mounts, source=str(tables.folder), camera_height_m=height_m, up=on_rig[2, :3])
+        scene, frame_id, time_ns = self.moment(index)
+        return Capture(image, calibration, radars, lidars, path.stem, time_ns, frame_id, scene, None, in_world, on_rig)
+
+    def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
+        tables, record = self.index, int(self.images[index])
+        capture = self.capture(index, lidar=truth)
+        frame = capture.frame(checked=False)
+        if self._radar.sweeps > 1:
+            frame = replace(frame, returns=self._accumulated(record, capture.calibration.camera))
+        objects = tables.objects(record) if truth else None
+        return Sample(
+            frame,
+            capture.truth(),
+            tags=_tags(tables.scenes[tables.scene(record)].description),
+            boxes=None if objects is None else objects.moved(invert(tables.world_from_sensor([record])[0])),
+            sweep=None if objects is None else capture.sweep(),
+        )
+
+    def _accumulated(self, image: int, camera: Camera) -> Returns:
+        """The returns of each radar's key sweep and of those before it."""
+        tables, seen = self.index, []
+        for key in self._radar_keys(image).values():
+            first = max(key + 1 - self._radar.sweeps, tables.stream(tables.scene(key), tables.sensor(key)).start)
+            sweeps = list(range(key, first - 1, -1))
+            for sweep, mount in zip(sweeps, self._camera_from(sweeps, image), strict=True):
+                seen.append(project_radar(self._sweep(sweep, key), mount, camera))
+        return Returns.merged(seen)
+
+    def _sweep(self, record: int, key: int) -> Cloud:
+        age_s = (self.index.records["time"][key] - self.index.records["time"][record]) * 1e-6
+        return read_radar(self.index.path(record), filtered=self._radar.filter == "devkit", advance_s=age_s)
+
+    def _radar_keys(self, image: int) -> dict[str, int]:
+        channels = self.index.channels
+        if channels[self.index.sensor(image)] == "CAM_FRONT" and "RADAR_FRONT" in channels and not self._radar.sensors:
+            return self._key_records(image, [channels.index("RADAR_FRONT")])  # the papers' pair
+        return self._key_records(image, self._radars)
+
+    def _camera_from(self, sweeps: list[int], image: int) -> np.ndarray:
+        """Sensor, to ego at the sensor's time, to world, to ego at the image's time, to camera."""
+        world_from = self.index.world_from_sensor([image, *sweeps])
+        return invert(world_from[0]) @ world_from[1:]
 
     def _key_records(self, image: int, sensors: list[int]) -> dict[str, int]:
         """By the sensors' names in a calibration: radar or lidar if there is one, else the channels."""

@@ -12,12 +12,8 @@ from semodepth.io.columns import cloud_from_fields
 from semodepth.io.files import about
 
 
-def read_radar(path: Path, *, filtered: bool, advance_s: float = 0.0) -> tuple[Cloud, Cloud]:
-    """A sweep as it was recorded, and as the papers give it to a network.
-
-    In the second, Doppler is over the ground and each return is carried on for `advance_s` seconds at that speed,
-    where the file has it.
-    """
+def read_radar(path: Path, *, filtered: bool, advance_s: float = 0.0) -> Cloud:
+    """A sweep, each return carried on for `advance_s` seconds at its speed over the ground where the file has that."""
     if not path.is_file():
         raise InputError(f"{path} is in the tables but missing. Unpack the radar files, or ask for fewer of them.")
     fields = read_fields(path)
@@ -25,8 +21,8 @@ def read_radar(path: Path, *, filtered: bool, advance_s: float = 0.0) -> tuple[C
         kept = (fields["invalid_state"] == 0) & (fields["dyn_prop"] <= 6) & (fields["ambig_state"] == 3)
         fields = {name: column[kept] for name, column in fields.items()}
     with about(path):
-        recorded, cloud = cloud_from_fields(fields), cloud_from_fields(fields, compensated=True)
+        cloud = cloud_from_fields(fields)
     if advance_s and fields.keys() >= {"vx_comp", "vy_comp"}:
         velocity = np.column_stack([fields["vx_comp"], fields["vy_comp"], np.zeros(len(cloud.xyz))])
-        cloud = replace(cloud, xyz=cloud.xyz + advance_s * velocity)
-    return recorded, cloud
+        return replace(cloud, xyz=cloud.xyz + advance_s * velocity)
+    return cloud

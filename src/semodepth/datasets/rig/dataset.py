@@ -132,7 +132,9 @@ class RigFolder(RawDataset):
             depth[~np.isfinite(depth)] = 0
             if truth and points is None:
                 points = points_of(depth * (depth > NEAREST_DEPTH_M))
-        return Sample(frame, points, depth if dense else None, boxes=self._objects(capture) if truth else None)
+        boxes = self._objects(capture) if truth else None
+        sweep = None if boxes is None else capture.sweep()
+        return Sample(frame, points, depth if dense else None, boxes=boxes, sweep=sweep)
 
     def _clouds(self, sensors: Mapping[str, Files], stem: str, calibration: Calibration) -> dict[str, Cloud]:
         return {
