@@ -11,7 +11,8 @@ from semodepth.motion.tracking import Tracks
 
 FEWEST_TRACKS = 12
 WITHIN_SIGMAS = 3.0
-_LIKELY_STD = np.radians(2)
+LIKELY_STD = np.radians(2)
+_SHARED_ERROR = 2.0  # neighbouring tracks err together, so a fit is less sure than their number suggests
 
 
 class Rays(NamedTuple):
@@ -87,10 +88,10 @@ def fit_heading(rays: Rays, likely: np.ndarray | None = None) -> Heading | None:
     if likely is None:
         cost, heading = _refine(rays, turn, np.array([0.0, 0, 1]))
     else:
-        cost, heading = _refine(rays, turn, likely / np.linalg.norm(likely), (1, _LIKELY_STD))
+        cost, heading = _refine(rays, turn, likely / np.linalg.norm(likely), (1, LIKELY_STD))
     if _agreeing(rays, heading).mean() < 0.7 and (start := _five_point(rays)):
         other_cost, other = _refine(rays, *start)
-        clear = other_cost < 0.6 * cost and other.direction_std < _LIKELY_STD / 2
+        clear = other_cost < 0.6 * cost and other.direction_std < LIKELY_STD / 2
         heading = other if clear or (likely is None and other_cost < cost) else heading
     return heading if _agreeing(rays, heading).sum() >= max(FEWEST_TRACKS, 0.3 * len(rays.noise)) else None
 
@@ -126,7 +127,7 @@ def _refine(
     rays: Rays, rotation: np.ndarray, direction: np.ndarray, prior_std: tuple[float, float] = (1, 3)
 ) -> tuple[float, Heading]:
     sideways = np.linalg.svd(direction[None])[2][1:]
-    stiffness = 1 / np.repeat(prior_std, (3, 2))
+    stiffness = _SHARED_ERROR / np.repeat(prior_std, (3, 2))
 
     def moved(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         turned = direction + step[3:] @ sideways
@@ -143,8 +144,7 @@ def _refine(
         noise = np.hypot(widened * rays.noise, slack * parallax(rays, *moved(step)).inverse_depth)
         fit = least_squares(residuals, step, method="lm", x_scale="jac", ftol=1e-3, max_nfev=60, args=(noise,))
         step = fit.x
-    # Neighbouring tracks err together, so the fit is less sure than their number suggests.
-    covariance = np.linalg.inv(fit.jac[:-5].T @ fit.jac[:-5] / 4 + np.diag(stiffness**2))
+    covariance = _SHARED_ERROR**2 * np.linalg.inv(fit.jac.T @ fit.jac)
     rotation_std, direction_std = (np.linalg.eigvalsh(c)[-1] ** 0.5 for c in (covariance[:3, :3], covariance[3:, 3:]))
     return float(np.sum(residuals(step, rays.noise) ** 2)), Heading(
         *moved(step), float(rotation_std), float(direction_std)

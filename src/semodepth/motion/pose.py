@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from semodepth.frame import Frame
 from semodepth.geometry import invert
+from semodepth.geometry.upright import IMAGE_UP
 from semodepth.motion.epipolar import (
     FEWEST_TRACKS,
     WITHIN_SIGMAS,
@@ -24,6 +25,7 @@ from semodepth.motion.tracking import Tracks, track_points
 from semodepth.motion.velocity import Velocity, rig_velocity
 
 LONGEST_STEP_S = 1.2
+HIGHEST_CAMERA_M, _STEEPEST_DESCENT = 4.0, 0.05
 _SLOWEST_M_S = 0.3
 _SHORTEST_M = 0.02
 _RECORDED_STD = np.radians(0.1), np.radians(1.0), 0.02  # of a recorded step's rotation, direction and length
@@ -64,13 +66,20 @@ def are_neighbours(before: Frame, after: Frame) -> bool:
 
 
 def estimate_motion(
-    before: Frame, after: Frame, depth: np.ndarray | None = None, tracks: Tracks | None = None
+    before: Frame,
+    after: Frame,
+    depth: np.ndarray | None = None,
+    tracks: Tracks | None = None,
+    likely: np.ndarray | None = None,
 ) -> Motion | None:
     """The motion from one frame to another, or None if it cannot be told, as across a gap or a cut.
 
     Recorded poses are used where both frames have them, and `tracks`, if given, refine them. Otherwise tracks give
     the rotation and direction, and Doppler gives the distance. Without times or raw Doppler, the distance comes from
     `depth`, an estimate of `after`'s (H, W) metres, and is then no better than that estimate's scale.
+
+    Weak tracks are steadied by Doppler's line of travel, which depends on the radar's mount. `likely`, a (3,) line
+    in the camera's frame, takes its place.
     """
     if after.camera is None or not are_neighbours(before, after):
         return None
@@ -88,7 +97,10 @@ def estimate_motion(
         rotation, misfit = fit_rotation(rays)
         if np.mean(misfit < WITHIN_SIGMAS / 2) > 0.6:
             return Motion(_pose(rotation, np.zeros(3)), float(np.median(rays.noise)), np.pi, 1, "standing")
-    if (heading := fit_heading(rays, velocities[-1].vector if driving else None)) is None:
+    if seconds and driving:
+        likely = velocities[-1].vector if likely is None else likely
+        rays = _over_the_road(rays, likely / np.linalg.norm(likely) * velocities[-1].speed * seconds, after.up)
+    if (heading := fit_heading(rays, likely)) is None:
         return None
     vote = forwardness(rays, heading)
     if seconds and driving:
@@ -100,6 +112,14 @@ def estimate_motion(
     if depth is None or (from_depth := _distance_from_depth(rays, heading, tracks, depth)) is None:
         return None
     return Motion(_pose(heading.rotation, from_depth * heading.direction), *heading[2:], _DEPTH_SCALE_STD, "depth")
+
+
+def _over_the_road(rays: Rays, step: np.ndarray, up: np.ndarray | None) -> Rays:
+    """Drop tracks that move too little for a point so far below the horizon: a bonnet, and what it reflects."""
+    below = rays.after @ -(IMAGE_UP if up is None else up) - _STEEPEST_DESCENT
+    least = np.linalg.norm(step[:2] - rays.after[:, :2] * step[2], axis=1) * below / HIGHEST_CAMERA_M
+    kept = np.linalg.norm(rays.before - rays.after, axis=1) > least
+    return rays.only(kept) if kept.sum() >= FEWEST_TRACKS else rays
 
 
 def _from_poses(recorded: np.ndarray, rays: Rays | None) -> Motion:

@@ -7,8 +7,9 @@ import numpy as np
 
 from semodepth.frame import Frame
 from semodepth.geometry import Camera
+from semodepth.geometry.upright import IMAGE_UP
 from semodepth.motion.epipolar import WITHIN_SIGMAS, Rays, parallax
-from semodepth.motion.pose import Motion, estimate_motion
+from semodepth.motion.pose import HIGHEST_CAMERA_M, Motion, estimate_motion
 from semodepth.motion.tracking import Tracks, track_points
 
 _MOVING_M_S, _CAR_WIDTH_M = 1.0, 1.8
@@ -56,20 +57,23 @@ def triangulate(tracks: Tracks, motion: Motion, camera: Camera) -> Triangulated:
 
 
 def triangulate_frames(
-    before: Frame, after: Frame, depth: np.ndarray | None = None, most: int = 1500
+    before: Frame, after: Frame, depth: np.ndarray | None = None, most: int = 1500, motion: Motion | None = None
 ) -> tuple[Motion, Triangulated] | None:
     """The motion, and up to `most` corners of `after`; None if the motion cannot be told or the rig stands.
 
-    Corners beside moving returns are left out.
+    Corners beside moving returns are left out, as are reflections that seem to lie deep under the road.
     `before` may also be the later frame. `depth`, an estimate of `after`'s (H, W) metres, guides the tracking.
     """
-    motion = estimate_motion(before, after, depth)
+    motion = motion or estimate_motion(before, after, depth)
     if motion is None or motion.standing or after.camera is None:
         return None
     tracks = track_points(before, after, motion.before_from_after, depth, most)
     if motion.source == "poses":
         motion = estimate_motion(before, after, tracks=tracks) or motion
-    return motion, triangulate(tracks[~on_moving_things(after, tracks.after)], motion, after.camera)
+    found = triangulate(tracks[~on_moving_things(after, tracks.after)], motion, after.camera)
+    points = after.camera.unproject(found.points)
+    below = points @ -(IMAGE_UP if after.up is None else after.up)
+    return motion, found[below < HIGHEST_CAMERA_M + 0.1 * points[:, 2]]
 
 
 def on_moving_things(frame: Frame, pixels: np.ndarray) -> np.ndarray:
