@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from disks import full_disk
 
 from semodepth.config import preset
 from semodepth.datasets import Selection, open_dataset
@@ -42,10 +43,10 @@ def weights(tmp_path_factory):
     return folder
 
 
-def save_maps(data, folder, suffix=".npy"):
-    """Maps that are 1.5 m too far everywhere."""
+def save_maps(data, folder, error_m=1.5, suffix=".npy"):
+    """Maps that are too far everywhere."""
     for sample in open_dataset(data).samples(truth=True):
-        write_depth(folder / f"{sample.frame.name}{suffix}", rasterise(sample.truth, 160, 96) + 1.5)
+        write_depth(folder / f"{sample.frame.name}{suffix}", rasterise(sample.truth, 160, 96) + error_m)
     return folder
 
 
@@ -56,7 +57,7 @@ def result_of(finished):
 
 @pytest.mark.parametrize("suffix", [".npy", ".png"])
 def test_saved_maps_are_scored_on_the_val_split(cli, rig, tmp_path, suffix):
-    finished = cli("eval", rig, "--predictions", save_maps(rig, tmp_path, suffix), "--json")
+    finished = cli("eval", rig, "--predictions", save_maps(rig, tmp_path, suffix=suffix), "--json")
     result = result_of(finished)
     assert "val split" in finished.err
     assert [result[key] for key in ("frames", "split", "protocol", "predictions")] == [
@@ -75,8 +76,52 @@ def test_the_tables_and_other_splits(cli, rig, tmp_path):
     assert re.search(r"Frames: +3\nProtocol: +semodepth", finished.out) and re.search(r"0-10 m .* \+1500", finished.out)
 
 
+def test_several_methods_stand_side_by_side(cli, rig, weights, tmp_path):
+    near, far = save_maps(rig, tmp_path / "near"), save_maps(rig, tmp_path / "[far]", 3)
+    options = "--predictions", near, "--predictions", far
+    results = result_of(cli("eval", rig, *options, "--weights", weights, "--json"))["results"]
+    assert [round(each["metrics"]["80"]["mae_mm"]) for each in results[:2]] == [1500, 3000]
+    assert results[2]["weights"] == str(weights)
+    finished = cli("eval", rig, *options, "--report", tmp_path / "report.html")
+    assert re.search(r"Side by side.*\n.*\n.*near +1500 .*\n.*\[far\] +3000 ", finished.out)
+    assert re.search(r"(?s)Side by side.*<td>1500</td>.*<td>3000</td>", (tmp_path / "report.html").read_text("utf-8"))
+
+
+def test_every_and_frames(cli, rig, tmp_path):
+    options = "eval", rig, "--predictions", save_maps(rig, tmp_path), "--split", "all"
+    sorted(tmp_path.iterdir())[1].unlink()
+    assert "Chosen:      2 of 3, in steps of 2" in cli(*options, "--every", 2).out
+    assert result_of(cli(*options, "--frames", 1, "--json"))["frames"] == 1
+
+
+def test_radar_is_not_claimed_where_none_was_read(cli, rig, weights, tmp_path):
+    data = shutil.copytree(rig, tmp_path / "rig")
+    max((data / "radar").iterdir()).unlink()
+    assert "as recorded, in view in 1 of 2 frames" in cli("eval", data, "--weights", weights).out
+    shutil.rmtree(data / "radar")
+    finished = cli("eval", data, "--weights", weights)
+    assert re.search("Radar: +none", finished.out) and "has no radar" in finished.err
+
+
+def test_a_report_spoils_nothing(cli, rig, tmp_path):
+    options, report = ("eval", rig, "--predictions", save_maps(rig, tmp_path), "--report"), tmp_path / "report.html"
+    assert "among the inputs" in cli(*options, rig / "radar_scores/report.html").err
+    assert cli(*options, report).code == 0
+    page = report.read_bytes()
+    with full_disk(1000):
+        finished = cli(*options, report)
+    assert finished.code == 1 and f"{report}: File too large" in finished.err and report.read_bytes() == page
+
+
+def test_published_figures_stand_only_beside_their_own_data_set(cli, shared, weights, tmp_path):
+    options = shared / "data/nuscenes", "--weights", weights, "--frames", 1, "--report", tmp_path / "report.html"
+    assert cli("eval", *options).code == 0
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "1285 / 3935" in page and "1137 / 3053" not in page
+
+
 def test_scoring_saved_maps_needs_no_torch(rig, tmp_path):
-    script = "import sys; sys.modules['torch'] = None; from semodepth.cli.app import main; main()"
+    script = "import sys, semodepth.cli.app as c; c.app(standalone_mode=False); assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "eval", rig, "--predictions", save_maps(rig, tmp_path), "--json"]
     assert json.loads(subprocess.check_output(command))["frames"] == 2
 
@@ -139,8 +184,8 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(cli, rig, tmp_path
     assert cli("eval", data, "--predictions", save_maps(data, tmp_path / "maps"), "--report", report).code == 0
     page = report.read_text(encoding="utf-8")
     assert "<i>" not in page and "<u " not in page and "&lt;i&gt;rig" in page and "&amp;é" in page
-    assert re.findall(r'(?:src|href)="(.{15})', page) == ["data:image/jpeg"] * 3
-    assert "<td>1500</td>" in page and "1285 / 3935" in page and "<svg" in page
+    assert re.findall(r'(?:src|href)="(.{15})', page) == ["data:image/jpeg"] * 6
+    assert "<td>1500</td>" in page and "Published" not in page and "<svg" in page
 
 
 def test_scoring_the_bundled_weights_on_their_training_scene_is_flagged(shared, tmp_path):
@@ -150,9 +195,9 @@ def test_scoring_the_bundled_weights_on_their_training_scene_is_flagged(shared, 
 
     source = Flat(tmp_path)
     source.record["weights"] = BUNDLED
-    (note,) = evaluate(shared / "data" / "nuscenes", source)["notes"]
-    assert "40 of these frames are from scene-0523" in note
-    assert not evaluate(shared / "data" / "nuscenes", source, Selection(scenes=("scene-0916",)))["notes"]
+    (note,) = evaluate(shared / "data" / "nuscenes", source, part=slice(0, None, 20))["notes"]
+    assert "2 of these frames are from scene-0523" in note
+    assert not evaluate(shared / "data" / "nuscenes", source, Selection(scenes=("scene-0916",)), part=slice(1))["notes"]
 
 
 def test_the_demo_writes_a_picture_and_files_that_give_the_same_depth(cli, weights, tmp_path):
@@ -160,5 +205,5 @@ def test_the_demo_writes_a_picture_and_files_that_give_the_same_depth(cli, weigh
     assert finished.code == 0 and str(tmp_path / "demo.png") in finished.out
     assert read_image(tmp_path / "demo.png").shape == (490, 1600, 3)
     suggested = finished.out.splitlines()[-1].split()[1:-1]
-    assert cli(*suggested, tmp_path / "again.npy", "--weights", weights).code == 0
+    assert cli(*suggested, tmp_path / "again.npy").code == 0
     assert np.allclose(np.load(tmp_path / "again.npy"), np.load(tmp_path / "demo-depth.npy"), rtol=0.02)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from semodepth.geometry import Camera, Cloud, project_lidar, project_radar
-from semodepth.geometry.surface import surface_points
+from semodepth.geometry.surface import depth_to_points
 
 LENSES = {
     "pinhole": (),
@@ -68,7 +68,7 @@ def test_a_cloud_keeps_the_road_and_drops_sky_and_outlines():
     depth = (1.5 * camera.fy / np.maximum(rows - camera.cy, 1e-3)).clip(max=200).astype(np.float32)
     depth[150:275, 300:400] = 10
     depth[150:275, 400:404] = np.geomspace(13, 20, 4)  # the blur between the box and what is behind it
-    points, kept = surface_points(depth, camera, depth >= 200)
+    points, kept = depth_to_points(depth, camera, depth >= 200)
     assert not kept[:149].any() and not kept[150:270, 400:404].any()
     assert kept[152:273, 302:398].all() and kept[252:, :290].all()
     np.testing.assert_allclose(camera.project(points), np.argwhere(kept)[:, ::-1], atol=1e-3)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from disks import full_disk
 from rigs import CALIBRATION, CAMERA, PERIOD_NS, START_NS, new_bag, picture, scan, write_bag, write_folder
 from rosbags.highlevel import AnyReader
 
@@ -15,7 +16,7 @@ from semodepth.geometry import Calibration, Cloud, invert
 from semodepth.inference import Prediction
 from semodepth.io.calibration import write_calibration
 from semodepth.io.clouds import read_cloud, write_cloud
-from semodepth.io.depth import read_depth
+from semodepth.io.depth import read_depth, write_depth
 from semodepth.io.images import write_image
 from semodepth.pipeline import Outputs
 
@@ -43,15 +44,17 @@ def test_one_image_in_each_format_agrees_with_python(predict, weights, rig, tmp_
     np.testing.assert_allclose(read_depth(tmp_path / "out/a.png"), depth, atol=1 / 512)
 
 
-def test_a_cloud_has_the_images_colours_and_no_sky_and_confidence_is_saved(tmp_path):
+def test_a_cloud_has_the_images_colours_and_no_sky_or_bonnet_and_confidence_is_saved(tmp_path):
     depth = np.full((64, 96), 10, np.float32)
     depth[:20] = 120
     outputs = Outputs.for_image(tmp_path / "a.ply", [], [], preview=False, confidence=True)
-    outputs.write_frame(semodepth.Frame.from_arrays(picture(0), camera=CAMERA), Prediction(depth, depth / 120, 120))
+    mask = np.indices((64, 96))[0] >= 60
+    frame = semodepth.Frame.from_arrays(picture(0), camera=CAMERA, mask=mask)
+    outputs.write_frame(frame, Prediction(depth, depth / 120, 120))
     header, body = (tmp_path / "a.ply").read_bytes().split(b"end_header\n")
     vertices = np.frombuffer(body, [("xyz", "<f4", 3), ("rgb", "u1", 3)])
-    assert f"element vertex {43 * 96}".encode() in header and (vertices["xyz"][:, 2] == 10).all()
-    np.testing.assert_array_equal(vertices["rgb"], picture(0)[21:].reshape(-1, 3))
+    assert f"element vertex {39 * 96}".encode() in header and (vertices["xyz"][:, 2] == 10).all()
+    np.testing.assert_array_equal(vertices["rgb"], picture(0)[21:60].reshape(-1, 3))
     np.testing.assert_array_equal(np.load(tmp_path / "a.confidence.npy"), depth / 120)
 
 
@@ -112,6 +115,61 @@ def test_inputs_are_never_overwritten(predict, rig, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
 
+@pytest.mark.parametrize("place", ["depth/0.png", "radar_out/0.npy", "Lidar/new/0.ply", "mask.png", "boxes/0.npy"])
+def test_no_rig_is_spoiled_whatever_is_predicted(predict, rig, tmp_path, place):
+    write_depth(rig / "depth/0.png", np.ones((64, 96)))
+    other, before = write_folder(tmp_path / "other"), {path: path.stat().st_mtime_ns for path in rig.rglob("*")}
+    (tmp_path / "link").symlink_to(rig)
+    runs = [(*one_image(data), "-o", root / place) for data in (rig, other) for root in (rig, tmp_path / "link")]
+    for arguments in runs + [(data, "-o", (rig / place).parent) for data in (rig, other) if "/" in place]:
+        done = predict(*arguments)
+        assert done.code == 1 and "input" in done.err
+    assert {path: path.stat().st_mtime_ns for path in rig.rglob("*")} == before
+
+
+def test_inputs_that_are_links_are_not_overwritten(predict, rig, tmp_path):
+    (rig / "image").rename(tmp_path / "store")
+    (rig / "image").symlink_to(tmp_path / "store")
+    (rig / "depth").mkdir()
+    write_depth(tmp_path / "truth/0.png", np.ones((64, 96)))
+    (rig / "depth/0.png").symlink_to(tmp_path / "truth/0.png")
+    for folder in ("store", "truth"):
+        done = predict(rig, "-o", tmp_path / folder, "--format", "png")
+        assert done.code == 1 and "input" in done.err
+    assert predict(rig, "-o", rig / "results").code == predict(rig, "-o", rig / "radar.mp4").code == 0
+
+
+def test_a_second_run_leaves_no_stale_result(predict, rig, tmp_path):
+    out = tmp_path / "out"
+    assert predict(rig, "-o", out).code == 0
+    for name in ("0.confidence.npy", "1.confidence.npy", "notes.txt"):
+        (out / name).touch()
+    for options, old in ((["--format", "png"], "0.npy"), (["--frames", 2], "2.npy"), (["--every", 2], "1.npy")):
+        done = predict(rig, "-o", out, *options)
+        assert done.code == 1 and f"{old} would stay" in done.err
+    (rig / "radar/1.pcd").write_bytes(b"broken")
+    assert predict(rig, "-o", out, "--no-preview").code == 1
+    assert names(out) == ["0.npy", "2.npy", "notes.txt"]
+
+
+def test_every_and_frames(predict, tmp_path):
+    rig = write_folder(tmp_path / "rig", 7)
+    assert predict(rig, "-o", tmp_path / "out", "--no-preview", "--every", 2, "--frames", 3).code == 0
+    assert names(tmp_path / "out") == ["0.npy", "2.npy", "4.npy"]
+    assert "--every means nothing" in predict(*one_image(rig), "-o", tmp_path / "a.npy", "--every", 2).err
+
+
+@pytest.mark.parametrize("name", ["d.npy", "d.png", "d.ply", "d.mp4", "d.mcap", "d.rrd"])
+def test_a_full_disk_keeps_the_old_file_and_is_named(predict, rig, tmp_path, name):
+    (out := tmp_path / "out").mkdir()
+    (out / name).write_bytes(b"old")
+    predict(*one_image(rig), "-o", tmp_path / name)  # imports and compiles while there is room
+    with full_disk(1000):
+        done = predict(*one_image(rig), "-o", out / name)
+    assert done.code == 1 and f"Could not write {out / name}: File too large" in done.err and "Wrote" not in done.err
+    assert names(out) == [name] and (out / name).read_bytes() == b"old"
+
+
 def test_mcap_and_mp4_keep_the_bags_time(predict, tmp_path):
     out = tmp_path / "out"
     assert predict(write_bag(tmp_path, "bag"), "-o", out, "--format", "npy,mcap,mp4").code == 0
@@ -131,7 +189,7 @@ def test_a_rerun_recording(predict, rig, tmp_path):
     chunk = pytest.importorskip("rerun.chunk")
     assert predict(rig, "-o", tmp_path / "run.rrd").code == 0
     rows = [(str(part.entity_path), part.num_rows) for part in chunk.RrdReader(tmp_path / "run.rrd").stream()]
-    for entity in ("/depth", "/points", "/camera/image"):
+    for entity in ("/depth/camera", "/world/camera/points", "/world/camera/view/image"):
         assert sum(count for name, count in rows if name == entity) == 3
 
 

@@ -36,6 +36,15 @@ def test_a_preview_has_even_sides_and_shows_the_depth(height, width):
     assert (picture[-41, -1] == colour(25)).all()
 
 
+def test_an_error_map_shows_a_van_that_is_too_far_under_dense_truth():
+    truth = np.column_stack([np.indices((320, 180)).reshape(2, -1).T, np.full(320 * 180, 20)])[: 300 * 180]
+    depth = np.full((180, 320), 20, np.float32)
+    depth[50:100, 50:100], depth[50:100, 150:200] = 29, 11
+    errors = viz.error_map(np.zeros((180, 320, 3), np.uint8), depth, truth).astype(int)
+    far, near, right, unknown = errors[75, [75, 175, 250, 310]]
+    assert far[2] > far[0] + 100 and near[0] > near[2] + 100 and right.min() > 200 and not unknown.any()
+
+
 def test_returns_follow_the_previews_resize():
     frame = Frame(np.zeros((900, 1600, 3), np.uint8), Returns.from_projected([[1200, 600, 8]]))
     assert (viz.preview(frame, np.ones((900, 1600), np.float32))[300, 600] == colour(8)).all()

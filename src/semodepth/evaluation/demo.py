@@ -11,6 +11,7 @@ from semodepth.inference import Model
 from semodepth.io.calibration import write_calibration
 from semodepth.io.clouds import write_cloud
 from semodepth.io.depth import write_depth
+from semodepth.io.guard import refuse_to_spoil
 from semodepth.io.images import write_image
 from semodepth.simulation import simulate
 
@@ -28,6 +29,9 @@ class Demo(NamedTuple):
 
 def run_demo(model: Model, folder: Path) -> Demo:
     """Write the picture and the depth, and the inputs as the files that `semodepth predict` takes."""
+    endings = ".png", "-depth.npy", "-image.png", "-radar.pcd", "-calib.yaml"
+    picture, depth_file, image, radar, calib = files = [folder / f"demo{ending}" for ending in endings]
+    refuse_to_spoil(files, ())
     capture = simulate(SEED, width=1024, height=576, scene="town", light="day", sparse="planar")
     frame, calibration = capture.frame, capture.calibration
     depth = model.predict(frame).depth
@@ -35,8 +39,6 @@ def run_demo(model: Model, folder: Path) -> Demo:
     score = Scores().add(Sample(frame, truth), depth)
     assert score is not None
 
-    endings = ".png", "-depth.npy", "-image.png", "-radar.pcd", "-calib.yaml"
-    picture, depth_file, image, radar, calib = (folder / f"demo{ending}" for ending in endings)
     write_image(picture, viz.preview(frame, depth))
     write_depth(depth_file, depth)
     write_image(image, frame.image)

@@ -1,6 +1,7 @@
-"""A result as one HTML file that needs nothing else."""
+"""Results as one HTML file that needs nothing else."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,59 +11,63 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from semodepth import viz
 from semodepth.datasets import Sample
 from semodepth.errors import InputError
+from semodepth.evaluation.published import FIGURES, NUSCENES
 from semodepth.evaluation.scores import FULL_RANGE_M, FrameScore
 from semodepth.evaluation.sources import Estimate
-from semodepth.evaluation.tables import Table, provenance, tables
-from semodepth.io.atomic import atomic_path
+from semodepth.evaluation.tables import Table, comparison, label, provenance, tables
+from semodepth.io.atomic import write_files
+from semodepth.io.guard import refuse_to_spoil
 from semodepth.io.images import encode_image
 
 WORST_FRAMES = 6
 
-PUBLISHED = Table(
-    "Published figures: MAE / RMSE in mm, to 80 m",
-    ["Method", "nuScenes", "ZJU-4DRadarCam", "Taken from"],
-    [
-        ["SemoDepth", "1285 / 3935", "1137 / 3053", "the authors' project page"],
-        ["POLAR", "1408 / 3194", "630 / 1171", "a third-party digest"],
-        ["TacoDepth, with a monocular model", "1492 / 3325", "1033 / 2850", "a digest; RbFT-Net's table"],
-        ["RadarCam-Depth", "1690 / 3948", "1184 / 3229", "SA-RCD's and RbFT-Net's tables"],
-        ["JustDepth", "1771 / 4602", "1335 / 3618", "its README"],
-        ["TacoDepth, alone", "1833 / 4150", "1201 / 2991", "SemoDepth's page"],
-        ["Singh et al.", "2179 / 4899", "1980 / 4309", "JustDepth's table"],
-    ],
-)
+
+class WorstFrames:
+    """Pass one to `evaluate` as `watch`. It keeps the frames with the largest error."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[FrameScore, Sample, Estimate]] = []
+
+    def __call__(self, score: FrameScore, sample: Sample, estimate: Estimate) -> None:
+        self._kept = sorted([*self._kept, (score, sample, estimate)], key=lambda kept: -kept[0].mae_mm)[:WORST_FRAMES]
+
+    def pictures(self) -> list[tuple[FrameScore, str, str]]:
+        """Each frame's score, with its preview and its error map as JPEG in base 64."""
+        found = []
+        for score, sample, estimate in self._kept:
+            assert sample.truth is not None
+            errors = viz.error_map(sample.frame.image, estimate.depth, sample.truth[sample.truth[:, 2] <= FULL_RANGE_M])
+            found.append((score, _jpeg(viz.preview(estimate.frame, estimate.depth)), _jpeg(errors)))
+        return found
 
 
-class Report:
-    """Pass `watch` to `evaluate`, so that it keeps the worst frames, then `write` the result."""
-
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
-        if self.path.suffix.lower() not in (".html", ".htm") or self.path.is_dir():
-            raise InputError(f"{path}: the report is one HTML file. Name one, such as report.html.")
-        self.path.parent.mkdir(parents=True, exist_ok=True)  # fail now, not after the scoring
-        self._worst: list[tuple[FrameScore, Sample, Estimate]] = []
-
-    def watch(self, score: FrameScore, sample: Sample, estimate: Estimate) -> None:
-        self._worst = sorted([*self._worst, (score, sample, estimate)], key=lambda kept: -kept[0].mae_mm)[:WORST_FRAMES]
-
-    def write(self, result: dict[str, Any]) -> None:
-        pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-        page = pages.get_template("report.html").render(
-            result=result,
-            facts=provenance(result),
-            tables=tables(result),
-            published=PUBLISHED,
-            worst=[(score, _jpeg(_picture(sample, estimate))) for score, sample, estimate in self._worst],
-        )
-        with atomic_path(self.path) as temporary:
-            temporary.write_text(page, encoding="utf-8", errors="replace")
+def check_report_path(path: Path, inputs: Sequence[Path | None]) -> None:
+    """Fail now, and not after the scoring."""
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"{path}: the report is one HTML file. Name one, such as report.html.")
+    refuse_to_spoil([path], inputs)
+    path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _picture(sample: Sample, estimate: Estimate) -> np.ndarray:
-    """The preview, with the scored truth drawn over the prediction: a dot stands out where the two differ."""
-    assert sample.truth is not None
-    return viz.preview(estimate.frame, estimate.depth, sample.truth[sample.truth[:, 2] <= FULL_RANGE_M])
+def write_report(path: Path, results: Sequence[dict[str, Any]], worst: Sequence[WorstFrames]) -> None:
+    """One page for the results of one or more methods on the same frames."""
+    pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    benchmark = results[0]["benchmark"]
+    page = pages.get_template("report.html").render(
+        comparison=comparison(results) if len(results) > 1 else None,
+        published=_published(benchmark) if benchmark else None,
+        is_nuscenes=benchmark == NUSCENES,
+        parts=[
+            (label(result), result, provenance(result), tables(result), frames.pictures())
+            for result, frames in zip(results, worst, strict=True)
+        ],
+    )
+    write_files({path: page.encode(errors="replace")})
+
+
+def _published(benchmark: str) -> Table:
+    rows = [[method, figures[benchmark], origin] for method, figures, origin in FIGURES]
+    return Table(f"Published figures on {benchmark}", ["Method", "MAE / RMSE (mm), to 80 m", "Taken from"], rows)
 
 
 def _jpeg(picture: np.ndarray) -> str:

@@ -1,25 +1,23 @@
 """Scoring a whole data set."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import track
-
 from semodepth.datasets import Dataset, Sample, Selection, has_split, open_dataset
 from semodepth.datasets.base import DamagedFrame
 from semodepth.errors import InputError
+from semodepth.evaluation.published import benchmark_of, overlap_notes
 from semodepth.evaluation.scores import FULL_RANGE_M, FrameScore, Scores
-from semodepth.evaluation.sources import Estimate, Source
+from semodepth.evaluation.sources import Estimate, ModelSource, Source
 from semodepth.io.ahead import read_ahead
+from semodepth.progress import track
 
 BUNDLED = "bundled"  # the default weights' name in results
-_BUNDLED_TRAINING_SCENE = "scene-0523"
 
 Watcher = Callable[[FrameScore, Sample, Estimate], None]
 
@@ -32,8 +30,12 @@ def evaluate(
     selection: Selection | None = None,
     protocol: str = "default",
     watch: Watcher | None = None,
+    part: slice = slice(None),
 ) -> dict[str, Any]:
-    """Score a data set, by default its validation split or else every frame. The result says what was scored."""
+    """Score a data set, by default its validation split or else every frame. The result says what was scored.
+
+    `part` takes some of the selected frames: `slice(0, 50, 5)` is every fifth of the first fifty.
+    """
     selection = replace(selection or Selection(), radar=source.radar_options)
     if not (selection.split or selection.scenes):
         selection = replace(selection, split="val" if has_split(data, "val") else "all")
@@ -41,60 +43,62 @@ def evaluate(
             "Scoring the val split." if selection.split == "val" else "There is no val split: scoring every frame."
         )
     dataset = open_dataset(data, selection)
-    notes = _overlap_notes(dataset) if source.record["weights"] == BUNDLED else []
+    chosen = range(len(dataset))[part]
+    notes = overlap_notes(dataset, chosen) if source.record["weights"] == BUNDLED else []
     for note in notes:
         log.warning(note)
-    scores = score(dataset, source, protocol, watch)
+    scores = score(dataset, source, protocol, watch, chosen)
     if not scores:
         raise InputError(
-            f"None of the {len(dataset):,} chosen frames of {data} has true depth within {FULL_RANGE_M} m. "
+            f"None of the {len(chosen):,} chosen frames of {data} has true depth within {FULL_RANGE_M} m. "
             "Scoring needs LiDAR or depth maps beside the images."
         )
-    if skipped := len(dataset) - len(scores):
-        log.warning(f"{skipped:,} of {len(dataset):,} frames are damaged or have no true depth, and were left out.")
+    if skipped := len(chosen) - len(scores):
+        log.warning(f"{skipped:,} of {len(chosen):,} frames are damaged or have no true depth, and were left out.")
+    record = dict(source.record)
+    if record.get("radar"):
+        record["frames_with_radar"] = sum(frame.has_radar for frame in scores.frames.values())
+        if not record["frames_with_radar"]:
+            record["radar"] = False
+            cause = "No radar return was in view of any frame" if dataset.has_radar else "The data has no radar"
+            notes.append(f"{cause}, so these scores are for depth from images alone.")
+            log.warning(notes[-1])
     return {
         **scores.summary(),
         "skipped": skipped,
         "data": str(Path(data).resolve()),
+        "benchmark": benchmark_of(dataset, chosen),
         "split": selection.split or "all",
         "scenes": list(selection.scenes),
         "cameras": list(selection.cameras),
-        **source.record,
-        "notes": notes,
+        "every": chosen.step,
+        "selected": len(dataset),
+        **record,
+        "notes": [*notes, *dataset.problems()],
         "version": version("semodepth"),
     }
 
 
-def score(dataset: Dataset, source: Source, protocol: str = "default", watch: Watcher | None = None) -> Scores:
-    """Score every frame that has truth, reading ahead of the source. `watch` sees each scored frame."""
-    scores, console = Scores(protocol), Console(stderr=True)
-    samples = _with_truth(dataset)
-    for sample in track(
-        samples, "Scoring", len(dataset), console=console, transient=True, disable=not console.is_terminal
-    ):
-        estimate = source(sample.frame)
-        if (frame_score := scores.add(sample, estimate.depth, estimate.confidence)) and watch:
-            watch(frame_score, sample, estimate)
+def score(
+    dataset: Dataset,
+    source: Source,
+    protocol: str = "default",
+    watch: Watcher | None = None,
+    chosen: Sequence[int] | None = None,
+) -> Scores:
+    """Score the chosen frames, or all, that have truth, reading ahead of the source. `watch` sees each scored frame."""
+    scores, chosen = Scores(protocol), range(len(dataset)) if chosen is None else chosen
+    for sample in track(_undamaged(dataset, chosen), "Scoring", len(chosen)):
+        if sample.truth is not None or (isinstance(source, ModelSource) and source.video):
+            estimate = source(sample.frame)
+            if (frame_score := scores.add(sample, estimate.depth, estimate.confidence)) and watch:
+                watch(frame_score, sample, estimate)
     return scores
 
 
-def _with_truth(dataset: Dataset) -> Iterator[Sample]:
-    for reading in read_ahead(partial(dataset.sample, truth=True), range(len(dataset))):
+def _undamaged(dataset: Dataset, chosen: Sequence[int]) -> Iterator[Sample]:
+    for reading in read_ahead(partial(dataset.sample, truth=True), chosen):
         try:
-            sample = reading.result()
+            yield reading.result()
         except DamagedFrame as error:
             log.warning(f"Skipped: {error}")
-            continue
-        if sample.truth is not None:
-            yield sample
-
-
-def _overlap_notes(dataset: Dataset) -> list[str]:
-    """The bundled weights saw one scene of nuScenes' official val split, which flatters any score that includes it."""
-    from semodepth.datasets.nuscenes import NuScenes
-
-    if not isinstance(dataset, NuScenes):
-        return []
-    seen = sum(dataset.index.scenes[dataset.index.scene(i)].name == _BUNDLED_TRAINING_SCENE for i in dataset.images)
-    note = f"{seen} of these frames are from {_BUNDLED_TRAINING_SCENE}, on which the bundled weights were trained."
-    return [f"{note} For a fair score, choose others with --scenes."] if seen else []

@@ -11,6 +11,7 @@ import numpy as np
 from semodepth.datasets.base import Sample
 from semodepth.errors import InputError
 from semodepth.evaluation.metrics import CAPS_M, METRICS, depth_metrics, protocol_named
+from semodepth.evaluation.objects import depth_ratio, object_points, object_shares
 
 FULL_RANGE_M = CAPS_M[-1]
 CONDITIONS = ("day", "night", "rain")
@@ -25,6 +26,8 @@ class FrameScore:
     metrics: dict[int, dict[str, float]]  # by cap; a cap with no truth under it is absent
     bands: np.ndarray  # (3, bands): pixels, and their summed absolute and signed errors in metres
     confident_mae_mm: float | None
+    objects: list[float] | None  # predicted over true depth of each, where the data has boxes
+    has_radar: bool  # whether any recorded return was in view
 
     @property
     def mae_mm(self) -> float:
@@ -50,7 +53,7 @@ class Scores:
                 "Save maps at the image's size."
             )
         if not np.isfinite(depth.min() + np.float64(depth.max())):
-            raise InputError(f"The prediction for {name} holds NaN or infinity, which no protocol scores. Mend it.")
+            raise InputError(f"The prediction for {name} holds NaN or infinity, which no protocol scores.")
         if sample.truth is None:
             return None
         at = sample.truth[:, 1].astype(np.intp), sample.truth[:, 0].astype(np.intp)
@@ -72,7 +75,9 @@ class Scores:
         error, truth = (predicted - truth)[scored], truth[scored]
         bands = [np.histogram(truth, _BAND_EDGES_M, weights=weights)[0] for weights in (None, np.abs(error), error)]
         confident = None if confidence is None else _confident_mae_mm(np.abs(error), confidence[at][scored])
-        self.frames[name] = FrameScore(name, sample.tags, metrics, np.array(bands), confident)
+        objects = None if sample.boxes is None else [depth_ratio(depth, points) for _, points in object_points(sample)]
+        has_radar = bool(len(sample.frame.returns))
+        self.frames[name] = FrameScore(name, sample.tags, metrics, np.array(bands), confident, objects, has_radar)
         return self.frames[name]
 
     def merge(self, others: Iterable["Scores"]) -> None:
@@ -96,6 +101,8 @@ class Scores:
         confident = [frame.confident_mae_mm for frame in frames if frame.confident_mae_mm is not None]
         if confident:
             summary["confident"] = {"dropped": LEAST_CONFIDENT_SHARE, "mae_mm": fsum(confident) / len(confident)}
+        if any(frame.objects is not None for frame in frames):
+            summary["objects"] = object_shares([ratio for frame in frames for ratio in frame.objects or ()])
         return summary
 
 

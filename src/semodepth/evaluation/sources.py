@@ -33,6 +33,7 @@ class ModelSource:
         if no_radar and corruption:
             raise InputError("With --no-radar there is no radar to corrupt. Leave out one of the two options.")
         self.model, self.no_radar, self.corruption = model, no_radar, corruption
+        self.video = False
         self.radar_options = model.config.radar_options
         self.record: dict[str, Any] = {
             "weights": weights,
@@ -44,7 +45,7 @@ class ModelSource:
 
     def __call__(self, frame: Frame) -> Estimate:
         if self.no_radar:
-            frame = replace(frame, returns=frame.returns[:0])
+            frame = replace(frame, returns=frame.returns[:0], scans={})
         elif self.corruption:
             from semodepth.simulation.radar import corrupt  # its package imports Numba
 
@@ -71,7 +72,7 @@ class SavedSource:
                 return Estimate(frame, read_depth(path), None)
         raise InputError(
             f"{self.folder} has no {frame.name}.npy or .png. Every scored frame needs a map: "
-            "save the rest, or choose the frames that you have with --split or --scenes."
+            "save the rest, or choose the frames that you have with --split, --scenes, --every or --frames."
         )
 
 

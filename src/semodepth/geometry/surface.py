@@ -12,7 +12,7 @@ _STEEPEST_ROAD = 70
 _SPAN_RAD = 0.004  # slopes are taken over this angle, since from pixel to pixel they are noisy
 
 
-def surface_points(depth: np.ndarray, camera: Camera, skip: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def depth_to_points(depth: np.ndarray, camera: Camera, skip: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(M, 3) float32 metres in the camera frame, and the (H, W) mask of their pixels.
 
     Left out are the pixels of `skip`, and those of an outline, which fly between a thing and what is behind it.

@@ -7,7 +7,7 @@ import numpy as np
 from semodepth.errors import InputError
 from semodepth.frame import Frame
 from semodepth.geometry import transform
-from semodepth.geometry.surface import surface_points
+from semodepth.geometry.surface import depth_to_points
 
 Axes = Literal["camera", "rig", "world"]
 
@@ -24,7 +24,7 @@ def point_cloud(frame: Frame, depth: np.ndarray, skip: np.ndarray, axes: Axes = 
         raise InputError(
             f"{frame.name}: a point cloud needs the camera's intrinsics. Pass --calib FILE (calib= in Python)."
         )
-    xyz, kept = surface_points(depth, frame.camera, skip if frame.mask is None else skip | frame.mask)
+    xyz, kept = depth_to_points(depth, frame.camera, skip if frame.mask is None else skip | frame.mask)
     if axes == "rig":
         xyz = transform(rig_from_camera(frame), xyz).astype(np.float32)
     elif axes == "world":
@@ -49,3 +49,9 @@ def rig_from_camera(frame: Frame) -> np.ndarray:
     mount = np.eye(4)
     mount[:3, :3], mount[2, 3] = (np.cross(left, up), left, up), frame.camera_height_m or 0
     return mount
+
+
+def ros_depth(depth: np.ndarray, sky: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """(H, W) float32 metres as ROS's REP 117 has them: +Inf where nothing is in range, and NaN on the rig itself."""
+    depth = np.where(sky, np.float32(np.inf), depth)
+    return depth if mask is None else np.where(mask, np.float32(np.nan), depth)

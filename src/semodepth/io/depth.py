@@ -1,14 +1,16 @@
 """Depth maps: NPY in float32 metres, and KITTI's PNG in uint16 metres x 256. 0 is unknown in both."""
 
+from io import BytesIO
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from semodepth.errors import InputError
-from semodepth.io.arrays import read_npy, write_npy
+from semodepth.io.arrays import read_npy
+from semodepth.io.atomic import write_files
 from semodepth.io.files import about, read_bytes
-from semodepth.io.images import MAX_BYTES, decode, write_image
+from semodepth.io.images import MAX_BYTES, decode, encode_image
 
 DEPTH_SUFFIXES = (".npy", ".png")
 _STEPS_PER_METRE = 256
@@ -30,12 +32,22 @@ def read_depth(path: Path | str) -> np.ndarray:
 
 
 def write_depth(path: Path | str, depth: np.ndarray) -> None:
-    """Write (H, W) metres in the format of the path's suffix. A PNG holds 255.996 m for anything farther."""
+    """Write (H, W) metres in the format of the path's suffix."""
     path = Path(path)
-    if path.suffix.lower() not in DEPTH_SUFFIXES:
-        raise InputError(f"{path}: a depth map's name must end in {' or '.join(DEPTH_SUFFIXES)}.")
-    if path.suffix.lower() == ".npy":
-        write_npy(path, depth.astype(np.float32, copy=False))
-    else:
-        steps = np.fmin(np.fmax(depth, 0, dtype=np.float32), 65535 / _STEPS_PER_METRE) * _STEPS_PER_METRE
-        write_image(path, np.rint(steps).astype(np.uint16))
+    with about(path):
+        write_files({path: encode_depth(depth, path.suffix)})
+
+
+def encode_npy(values: np.ndarray) -> bytes:
+    np.save(stream := BytesIO(), values)
+    return stream.getvalue()
+
+
+def encode_depth(depth: np.ndarray, suffix: str) -> bytes:
+    """The bytes of a file with this suffix. A PNG holds 255.996 m for anything farther."""
+    if suffix.lower() not in DEPTH_SUFFIXES:
+        raise InputError(f"a depth map's name must end in {' or '.join(DEPTH_SUFFIXES)}.")
+    if suffix.lower() == ".npy":
+        return encode_npy(depth.astype(np.float32, copy=False))
+    steps = np.fmin(np.fmax(depth, 0, dtype=np.float32), 65535 / _STEPS_PER_METRE) * _STEPS_PER_METRE
+    return encode_image(np.rint(steps).astype(np.uint16), ".png")

@@ -1,14 +1,11 @@
 """Coloured point clouds, as binary PLY."""
 
-from pathlib import Path
-
 import numpy as np
 
-from semodepth.io.atomic import atomic_path
-
+CAMERA_FRAME = "metres in the camera frame: x right, y down, z forward"
 _HEADER = """ply
 format binary_little_endian 1.0
-comment metres in the camera frame: x right, y down, z forward
+comment {comment}
 element vertex {count}
 property float x
 property float y
@@ -20,9 +17,7 @@ end_header
 """
 
 
-def write_ply(path: Path, points: np.ndarray, colours: np.ndarray) -> None:
-    """Write (N, 3) metres with their (N, 3) uint8 RGB."""
+def encode_ply(points: np.ndarray, colours: np.ndarray, comment: str = CAMERA_FRAME) -> bytes:
+    """The file's bytes, from (N, 3) metres and their (N, 3) uint8 RGB. The comment is one line of ASCII."""
     vertices = np.hstack([np.ascontiguousarray(points, "<f4").view(np.uint8), colours])
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        file.write(_HEADER.format(count=len(points)).encode())
-        vertices.tofile(file)
+    return _HEADER.format(comment=comment, count=len(points)).encode() + vertices.tobytes()

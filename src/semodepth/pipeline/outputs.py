@@ -1,5 +1,7 @@
 """Which files a run writes, and where."""
 
+import logging
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,17 +10,20 @@ from typing import Self
 from semodepth import viz
 from semodepth.errors import InputError, require_extra
 from semodepth.frame import Frame
-from semodepth.geometry.surface import surface_points
 from semodepth.inference import Prediction
-from semodepth.io.arrays import write_npy
-from semodepth.io.bags.files import bag_files
-from semodepth.io.depth import write_depth
-from semodepth.io.files import refuse_to_overwrite, refuse_to_write_among_inputs
-from semodepth.io.images import write_image
-from semodepth.io.ply import write_ply
-from semodepth.pipeline.streams import EXTRAS, STREAMS
+from semodepth.inference.cloud import point_cloud
+from semodepth.io.atomic import remove_leftovers, write_files
+from semodepth.io.depth import encode_depth, encode_npy
+from semodepth.io.guard import refuse_to_spoil
+from semodepth.io.images import encode_image
+from semodepth.io.ply import encode_ply
+from semodepth.pipeline.sinks import EXTRAS, SINKS
 
-FORMATS = ("npy", "png", "ply", *STREAMS)
+log = logging.getLogger(__name__)
+
+FRAME_FORMATS = ("npy", "png", "ply")
+FORMATS = (*FRAME_FORMATS, *SINKS)
+_COMPANIONS = {"preview": "preview.jpg", "confidence": "confidence.npy"}  # endings
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Outputs:
     folder: Path
     formats: tuple[str, ...]
     named: Path | None  # the file that the user named, whose stem the others take; else each frame gives its own
+    inputs: tuple[Path | None, ...]
     preview: bool = True
     confidence: bool = False
 
@@ -35,55 +41,88 @@ class Outputs:
     ) -> Self:
         if out.is_dir() or _format_of(out) not in FORMATS:
             raise InputError(f"-o {out}: name a file that ends in one of .{', .'.join(FORMATS)}.")
-        outputs = cls(out.parent, _checked([_format_of(out), *formats]), out, preview, confidence)
-        refuse_to_overwrite([*outputs.frame_files("").values(), *outputs.stream_files().values()], inputs)
-        return outputs
+        return cls(out.parent, _checked([_format_of(out), *formats]), out, tuple(inputs), preview, confidence)
 
     @classmethod
-    def for_data(cls, out: Path, formats: Sequence[str], data: Path, *, preview: bool, confidence: bool) -> Self:
-        if _format_of(out) in STREAMS and not out.is_dir():
-            if set(formats) - STREAMS.keys():
+    def for_data(
+        cls, out: Path, formats: Sequence[str], inputs: Iterable[Path | None], *, preview: bool, confidence: bool
+    ) -> Self:
+        kind = "" if out.is_dir() else _format_of(out)
+        if kind in SINKS:
+            if set(kinds := _checked([kind, *formats])) - set(SINKS):
                 raise InputError(f"-o {out} is one file, but --format {','.join(formats)} needs a folder.")
-            outputs = cls(out.parent, _checked([_format_of(out), *formats]), out, preview, confidence)
-        elif out.is_file() or (_format_of(out) in FORMATS and not out.is_dir()):
-            raise InputError(f"-o {out}: {data} gives a file for each frame. Name a folder, and choose with --format.")
-        else:
-            outputs = cls(out, _checked(formats or ["npy"]), None, preview, confidence)
-        parts = bag_files(data)
-        refuse_to_overwrite(outputs.stream_files().values(), parts)
-        refuse_to_write_among_inputs(outputs.folder, data)
-        if parts and "mcap" in outputs.formats and outputs.folder.resolve() == data.resolve():
-            raise InputError(f"-o {out}: an MCAP file in {data} would become part of that bag. Choose another folder.")
-        return outputs
+            return cls(out.parent, kinds, out, tuple(inputs), preview, confidence)
+        if out.is_file() or kind in FORMATS:
+            raise InputError(f"-o {out}: data gives a file for each frame. Name a folder, and choose with --format.")
+        return cls(out, _checked(formats or ["npy"]), None, tuple(inputs), preview, confidence)
 
-    def frame_files(self, name: str) -> dict[str, Path]:
-        """The files of one frame, by kind."""
-        endings = {kind: kind for kind in self.formats if kind not in STREAMS}
-        if endings and self.preview:
-            endings["preview"] = "preview.jpg"
-        if endings and self.confidence:
-            endings["confidence"] = "confidence.npy"
-        return {kind: self._path(name, ending) for kind, ending in endings.items()}
+    def __post_init__(self) -> None:
+        if self.confidence and not {*self.formats} & {*FRAME_FORMATS, "mcap", "rrd"}:
+            raise InputError(f"{self.named or 'MP4'} has no place for confidence. Leave out --confidence.")
 
-    def stream_files(self) -> dict[str, Path]:
+    def sink_files(self) -> dict[str, Path]:
         """The files of the whole run, by format."""
-        return {kind: self._path("depth", kind) for kind in self.formats if kind in STREAMS}
+        return {kind: self._path("depth", kind) for kind in self.formats if kind in SINKS}
 
-    def write_frame(self, frame: Frame, prediction: Prediction) -> None:
-        files = self.frame_files(frame.name)
-        if "confidence" in files and prediction.confidence is not None:
-            write_npy(files["confidence"], prediction.confidence)
-        if "ply" in files and frame.camera is not None:
-            points, kept = surface_points(prediction.depth, frame.camera, prediction.sky)
-            write_ply(files["ply"], points, frame.image.reshape(-1, 3).compress(kept.ravel(), axis=0))
-        for kind in files.keys() & {"npy", "png"}:
-            write_depth(files[kind], prediction.depth)
-        if "preview" in files:
-            write_image(files["preview"], viz.preview(frame, prediction.depth))
+    def begin(self, names: Sequence[str], left_out: Iterable[str] = ()) -> None:
+        """Refuse to write these frames if that would spoil an input, or leave an old result to pass for a new one.
+
+        `left_out` names the frames that --every and --frames skip.
+        """
+        files = [*self.sink_files().values(), *(path for name in names for path in self._frame_files(name).values())]
+        refuse_to_spoil(files, self.inputs)
+        if blocked := next((path for path in files if path.is_dir()), None):
+            raise InputError(f"{blocked} is a folder, where a file is to be written. Choose another name for -o.")
+        if self.named is None and self.folder.is_dir():
+            self._refuse_stale(names, set(left_out))
+        remove_leftovers(self.folder)
 
     def check_frame(self, frame: Frame) -> None:
         if "ply" in self.formats and frame.camera is None:
             raise InputError(f"{frame.name}: a point cloud needs the camera's intrinsics. Pass --calib FILE.")
+
+    def write_frame(self, frame: Frame, prediction: Prediction) -> None:
+        """Replace all of a frame's files, or none."""
+        files, contents = self._frame_files(frame.name), {}
+        for kind, path in files.items():
+            if kind == "ply":
+                contents[path] = encode_ply(*point_cloud(frame, prediction.depth, prediction.sky)[:2])
+            elif kind in FRAME_FORMATS:
+                contents[path] = encode_depth(prediction.depth, f".{kind}")
+            elif kind == "preview" and self.preview:
+                contents[path] = encode_image(viz.preview(frame, prediction.depth), ".jpg")
+            elif kind == "confidence" and self.confidence and prediction.confidence is not None:
+                contents[path] = encode_npy(prediction.confidence)
+        write_files(contents)
+        for path in {*files.values()} - contents.keys():
+            path.unlink(missing_ok=True)
+
+    def forget_frame(self, name: str) -> None:
+        """Remove what an earlier run wrote for a frame that now gives no result."""
+        for path in self._frame_files(name).values():
+            path.unlink(missing_ok=True)
+
+    def _frame_files(self, name: str) -> dict[str, Path]:
+        """By kind, the files that this run writes for a frame, or removes if it finds them from an earlier one."""
+        endings = {kind: kind for kind in self.formats if kind not in SINKS}
+        return {kind: self._path(name, ending) for kind, ending in (endings and endings | _COMPANIONS).items()}
+
+    def _refuse_stale(self, names: Sequence[str], left_out: set[str]) -> None:
+        """Depth in other formats, or of other frames, may have taken hours and may not be ours: it is never removed."""
+        chosen, others = set(names), 0
+        for file in sorted(os.listdir(self.folder)):  # noqa: PTH208 (several times as fast)
+            stem, _, kind = file.rpartition(".")
+            if kind not in FORMATS or stem.endswith(".confidence"):
+                continue
+            stale = f"{self.folder / file} would stay beside the new results, and pass for one of them."
+            if kind not in self.formats and (stem == "depth" if kind in SINKS else stem in chosen):
+                both = ",".join([*self.formats, kind])
+                raise InputError(f"{stale} Choose another folder or, to replace it too, --format {both}.")
+            if kind in FRAME_FORMATS and stem in left_out:
+                raise InputError(f"{stale} Choose another folder, or leave out --every and --frames.")
+            others += kind in FRAME_FORMATS and stem not in chosen
+        if others:
+            log.warning(f"{self.folder} also holds {others:,} file(s) of other frames, which are not from this run.")
 
     def _path(self, stem: str, ending: str) -> Path:
         if self.named is None:

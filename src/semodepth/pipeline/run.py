@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -19,14 +19,13 @@ from semodepth.geometry import CalibrationError
 from semodepth.inference import Model
 from semodepth.io.ahead import THREADS, read_ahead
 from semodepth.pipeline.outputs import Outputs
-from semodepth.pipeline.streams import STREAMS, Add
+from semodepth.pipeline.sinks import Add, Contents, open_sink
+from semodepth.progress import track
 
 log = logging.getLogger(__name__)
 
 _MOST_FAILURES_AT_START = 20  # when so many come before any good frame, all are bad
 _MOST_FAILURES_LOGGED = 10
-
-Track = Callable[[Iterable[Frame], int], Iterable[Frame]]  # shows progress through so many frames
 
 
 @dataclass
@@ -57,66 +56,73 @@ class Summary:
 
 
 def predict_frame(frame: Frame, load: Callable[[], Model], outputs: Outputs) -> Summary:
+    outputs.begin([frame.name])
     outputs.check_frame(frame)
     return _run([frame], load(), outputs, Summary())
 
 
 def predict_data(
-    path: Path, selection: Selection, load: Callable[[], Model], outputs: Outputs, track: Track
+    path: Path, selection: Selection, load: Callable[[], Model], outputs: Outputs, part: slice = slice(None)
 ) -> Summary:
-    """Predict every frame that can be read. The model is loaded only once the first one has been."""
+    """Predict every frame that can be read, of `part` of those selected. The model is loaded only once one has been."""
 
-    def begin(selection: Selection) -> tuple[Iterable[Frame], int, Summary]:
-        dataset = open_dataset(path, selection)
+    def begin(dataset: Dataset) -> tuple[Iterable[Frame], Summary]:
         summary = Summary(damaged=list(dataset.damage) if isinstance(dataset, Bag) else [])
-        frames = _readable_frames(dataset, summary)
+        frames = _readable_frames(dataset, chosen, summary, failed)
         if (first := next(frames, None)) is None:
             raise InputError(f"{path}: no frame was chosen, or none could be read.")
         outputs.check_frame(first)
-        return chain([first], frames), len(dataset), summary
+        return chain([first], frames), summary
 
-    frames, total, summary = begin(selection)
+    dataset, failed = open_dataset(path, selection), set[str]()
+    every, chosen = range(len(dataset)), range(len(dataset))[part]
+    outputs.begin([dataset.name(i) for i in chosen], (dataset.name(i) for i in every if i not in chosen))
+    frames, summary = begin(dataset)
     model = load()
     if model.config.radar_options != selection.radar:  # the weights say how their radar is to be read
-        frames, total, summary = begin(replace(selection, radar=model.config.radar_options))
-    return _run(track(frames, total), model, outputs, summary)
+        failed.clear()
+        frames, summary = begin(open_dataset(path, replace(selection, radar=model.config.radar_options)))
+    several_cameras = len({dataset.moment(index).frame_id for index in chosen}) > 1
+    summary = _run(track(frames, "Frames", len(chosen)), model, outputs, summary, several_cameras)
+    for name in failed:
+        outputs.forget_frame(name)
+    return summary
 
 
-def _readable_frames(dataset: Dataset, summary: Summary) -> Iterator[Frame]:
-    failures = 0
-    for index, reading in enumerate(read_ahead(dataset.sample, range(len(dataset)))):
+def _readable_frames(dataset: Dataset, chosen: Sequence[int], summary: Summary, failed: set[str]) -> Iterator[Frame]:
+    for tried, reading in enumerate(read_ahead(dataset.sample, chosen)):
         try:
             frame = reading.result().frame
         except InputError as error:
-            none_yet = failures == index
-            failures += 1
+            none_yet = len(failed) == tried
+            failed.add(name := dataset.name(chosen[tried]))
             if none_yet and (
-                isinstance(error, CalibrationError) or failures in (len(dataset), _MOST_FAILURES_AT_START)
+                isinstance(error, CalibrationError) or len(failed) in (len(chosen), _MOST_FAILURES_AT_START)
             ):
                 raise
             (summary.damaged if isinstance(error, DamagedFrame) else summary.refused).append(str(error))
-            if failures <= _MOST_FAILURES_LOGGED:
-                log.warning("Skipped frame %s: %s", dataset.name(index), error)
+            if len(failed) <= _MOST_FAILURES_LOGGED:
+                log.warning("Skipped frame %s: %s", name, error)
         else:
             yield frame
 
 
-def _run(frames: Iterable[Frame], model: Model, outputs: Outputs, summary: Summary) -> Summary:
+def _run(
+    frames: Iterable[Frame], model: Model, outputs: Outputs, summary: Summary, several_cameras: bool = False
+) -> Summary:
     summary.device, summary.precision, summary.scan_backend = model.device, model.precision, model.scan_backend
     start = time.perf_counter()
     with ExitStack() as stack:
         writers: list[tuple[ThreadPoolExecutor, Add]] = [
             (stack.enter_context(ThreadPoolExecutor(THREADS)), outputs.write_frame)
         ]
-        for kind, path in outputs.stream_files().items():
-            add = stack.enter_context(STREAMS[kind](path))
+        for kind, path in outputs.sink_files().items():
+            add = stack.enter_context(open_sink(kind, path, Contents(several_cameras, outputs.confidence)))
             writers.append((stack.enter_context(ThreadPoolExecutor(1)), add))  # one thread keeps the order
         writing: deque[Future[None]] = deque()
         for frame in frames:
             prediction = model.predict(frame)
-            if not outputs.confidence:
-                prediction = replace(prediction, confidence=None)
-            elif prediction.confidence is None:
+            if outputs.confidence and prediction.confidence is None:
                 raise InputError("These weights give no confidence. Leave out --confidence, or use the bundled ones.")
             summary.frames += 1
             summary.image_only += not len(frame.returns)

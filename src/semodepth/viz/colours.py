@@ -21,6 +21,13 @@ def colourise(depth: np.ndarray) -> np.ndarray:
     return cv2.applyColorMap(levels, _COLOURS)
 
 
+def colourise_ratio(ratios: np.ndarray) -> np.ndarray:
+    """(N,) predicted over true depth to (N, 3) uint8 RGB: red at a half or less, pale at 1, blue at 2 or more."""
+    stops = np.array([(200, 0, 30), (250, 150, 70), (235, 235, 225), (90, 175, 240), (20, 50, 230)])
+    position = np.log2(ratios)
+    return np.column_stack([np.interp(position, (-1, -0.32, 0, 0.32, 1), part) for part in stops.T]).astype(np.uint8)
+
+
 def draw_points(image: np.ndarray, points: np.ndarray, radius: int | None = None) -> np.ndarray:
     """A copy of an RGB image with (N, 3) columns, rows and metres as coloured dots, the nearest on top.
 

@@ -21,17 +21,8 @@ def run(
 
     model = load(weights, device, precision)
     demo = run_demo(model, output)
-    again = [
-        "semodepth",
-        "predict",
-        demo.image,
-        "--radar",
-        demo.radar,
-        "--calib",
-        demo.calib,
-        "-o",
-        output / "demo.ply",
-    ]
+    again = ["semodepth", "predict", demo.image, "--radar", demo.radar, "--calib", demo.calib]
+    again += [*(["--weights", weights] if weights else []), "-o", output / "demo.ply"]
     print(f"Ran on {model.device} in {model.precision} with the {model.scan_backend} scan.")
     print(f"Mean error against the simulated LiDAR: {demo.mae_m:.2f} m")
     print(f"Picture: {demo.picture.resolve()}")

@@ -1,18 +1,29 @@
+"""`semodepth eval`."""
+
 import json
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from semodepth.cli import options
+from semodepth.cli import options, source
 from semodepth.errors import InputError
 
 
 def run(
     data: Annotated[Path, typer.Argument(help="A data set, rig folder or bag with LiDAR or depth maps.")],
     predictions: Annotated[
-        Path | None, typer.Option(help="Score a folder of saved <image stem>.npy or .png instead of a model.")
+        list[Path] | None,
+        typer.Option(help="Score a folder of saved <image stem>.npy or .png. Repeat it to compare several."),
+    ] = None,
+    weights: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A weights folder, a Hugging Face id or an exported model. Repeat it to compare several.",
+            show_default="bundled",
+        ),
     ] = None,
     protocol: Annotated[
         Literal["default", "semodepth"],
@@ -27,39 +38,50 @@ def run(
     split: options.Split = None,
     scenes: options.Scenes = None,
     cameras: options.Cameras = None,
+    every: source.Every = 1,
+    frames: source.Frames = None,
     calib: options.Calib = None,
     topics: options.Topics = None,
-    weights: options.Weights = None,
     device: options.Device = None,
     precision: options.Precision = "auto",
 ) -> None:
-    """Score a model or saved depth maps against LiDAR: on the val split where there is one, else on every frame."""
+    """Score models or saved depth maps against LiDAR: on the val split where there is one, else on every frame."""
     from semodepth.datasets import has_split
     from semodepth.evaluation import ModelSource, SavedSource, evaluate
-    from semodepth.evaluation.report import Report
+    from semodepth.evaluation.report import WorstFrames, check_report_path, write_report
     from semodepth.evaluation.run import BUNDLED
-    from semodepth.evaluation.tables import print_result
+    from semodepth.evaluation.tables import print_results
     from semodepth.inference import load
 
-    if predictions and (weights or no_radar or corrupt_radar):
-        raise InputError("--predictions runs no model. Leave out --weights, --no-radar and --corrupt-radar.")
-    page, corruption = Report(report) if report else None, None
+    models: list[str | None] = [*weights] if weights else [] if predictions else [None]
+    if not models and (no_radar or corrupt_radar):
+        raise InputError("--predictions runs no model. Leave out --no-radar and --corrupt-radar.")
+    if report:
+        check_report_path(report, (data, calib))
+    corruption = None
     if corrupt_radar is not None:
         from semodepth.simulation.radar import Corruption
 
         corruption = Corruption.parse(corrupt_radar)
     has_split(data, "val")  # refuses unknown data before the slow import of torch
-    source = (
-        SavedSource(predictions)
-        if predictions
-        else ModelSource(load(weights, device, precision), weights or BUNDLED, no_radar=no_radar, corruption=corruption)
-    )
-    selection = options.selection(split, scenes, cameras, calib, topics)
-    result = evaluate(data, source, selection, protocol, page.watch if page else None)
-    if page:
-        page.write(result)
-        logging.getLogger(__name__).info(f"Wrote {report}")
-    if as_json:
-        print(json.dumps(result, indent=2))
+
+    def sources() -> Iterator[SavedSource | ModelSource]:
+        yield from [SavedSource(folder) for folder in predictions or ()]
+        for name in models:
+            model = load(name, device, precision)
+            yield ModelSource(model, name or BUNDLED, no_radar=no_radar, corruption=corruption)
+
+    selection, part = options.selection(split, scenes, cameras, calib, topics), source.part(every, frames)
+    results, worst = [], []
+    for each in list(sources()):
+        worst.append(WorstFrames())
+        results.append(evaluate(data, each, selection, protocol, worst[-1] if report else None, part))
+    if not as_json:
+        print_results(results)
+    elif len(results) == 1:
+        print(json.dumps(results[0], indent=2))
     else:
-        print_result(result)
+        print(json.dumps({"frames": results[0]["frames"], "protocol": protocol, "results": results}, indent=2))
+    if report:  # last, so that a full disk does not lose the scores
+        write_report(report, results, worst)
+        logging.getLogger(__name__).info(f"Wrote {report}")

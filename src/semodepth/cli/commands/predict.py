@@ -24,8 +24,8 @@ def run(
     calib: options.Calib = None,
     projected: source.Projected = False,
     formats: Annotated[
-        str, typer.Option("--format", help="Any of npy, png, ply, mp4, mcap and rrd, separated by commas.")
-    ] = "",
+        list[str] | None, typer.Option("--format", help="Any of npy, png, ply, mp4, mcap and rrd, separated by commas.")
+    ] = None,
     preview: Annotated[bool, typer.Option(help="Save a colour preview beside each result.")] = True,
     confidence: Annotated[bool, typer.Option("--confidence", help="Save each pixel's confidence too.")] = False,
     weights: options.Weights = None,
@@ -35,6 +35,8 @@ def run(
     scenes: options.Scenes = None,
     cameras: options.Cameras = None,
     topics: options.Topics = None,
+    every: source.Every = 1,
+    frames: source.Frames = None,
     as_json: options.Json = False,
 ) -> None:
     """Predict depth for one image, or for every frame of a data set, rig folder or bag."""
@@ -43,14 +45,15 @@ def run(
     from semodepth.pipeline import Outputs, predict_data, predict_frame
 
     selection = options.selection(split, scenes, cameras, calib, topics)
-    load_model, kinds = partial(load, weights, device, precision), formats.replace(",", " ").split()
+    load_model, kinds = partial(load, weights, device, precision), options.names(formats)
     if source.is_image(data, radar, projected):
+        source.refuse_for_image(data, split=split, scenes=scenes, topics=topics, every=every > 1, frames=frames)
         outputs = Outputs.for_image(out, kinds, (data, radar, calib), preview=preview, confidence=confidence)
         frame = Frame.from_files(data, radar, source.calibration(selection), projected=projected)
         summary = predict_frame(frame, load_model, outputs)
     else:
-        outputs = Outputs.for_data(out, kinds, data, preview=preview, confidence=confidence)
-        summary = predict_data(data, selection, load_model, outputs, source.track)
+        outputs = Outputs.for_data(out, kinds, (data, calib), preview=preview, confidence=confidence)
+        summary = predict_data(data, selection, load_model, outputs, source.part(every, frames))
     print(f"{summary}\nWrote {out}", file=sys.stderr)
     if as_json:
         print(json.dumps({**asdict(summary), "out": str(out)}))
