@@ -75,17 +75,30 @@ class Messages:
             "sensor_msgs/CompressedImage", self.header(time_ns, frame), kind, np.frombuffer(content, np.uint8)
         )
 
-    def info(self, time_ns, camera=CAMERA, frame="camera_optical", rectified=None, binning=0, roi=(0, 0, 0, 0)):
-        matrices = camera.matrix.ravel(), np.eye(3).ravel(), ((rectified or camera).matrix @ np.eye(3, 4)).ravel()
+    def info(
+        self,
+        time_ns,
+        camera=CAMERA,
+        frame="camera_optical",
+        rectified=None,
+        binning=0,
+        roi=(0,) * 4,
+        turn=None,
+        shift=0,
+    ):
+        projection = (rectified or camera).matrix @ mounted(x=shift)[:3]
+        matrices = camera.matrix.ravel(), (np.eye(3) if turn is None else turn[:3, :3]).ravel(), projection.ravel()
         window = self.make("sensor_msgs/RegionOfInterest", *roi, False)
         start = self.header(time_ns, frame), camera.height, camera.width
         return self.make("sensor_msgs/CameraInfo", *start, *ros_distortion(camera), *matrices, binning, binning, window)
 
     def cloud(self, time_ns, cloud, frame):
         columns = {**dict(zip("xyz", cloud.xyz.T, strict=True)), "RCS": cloud.rcs, "doppler": cloud.doppler}
-        columns = {name: values for name, values in columns.items() if values is not None}
+        return self.table(time_ns, {name: values for name, values in columns.items() if values is not None}, frame)
+
+    def table(self, time_ns, columns, frame):
         fields = [self.make("sensor_msgs/PointField", name, 4 * i, 7, 1) for i, name in enumerate(columns)]
-        data = np.stack([*columns.values(), np.zeros(len(cloud.xyz))], axis=1).astype("<f4").view(np.uint8)
+        data = np.pad(np.stack(list(columns.values()), axis=1), ((0, 0), (0, 1))).astype("<f4").view(np.uint8)
         layout = 1, len(data), fields, False, data.shape[1], data.size
         return self.make("sensor_msgs/PointCloud2", self.header(time_ns, frame), *layout, data.ravel(), True)
 
@@ -96,6 +109,21 @@ class Messages:
             self.make("radar_msgs/RadarReturn", *row) for row in zip(*polar, cloud.doppler, cloud.rcs, strict=True)
         ]
         return self.make("radar_msgs/RadarScan", self.header(time_ns, frame), returns)
+
+    def old_cloud(self, time_ns, cloud, frame):
+        points = [self.make("geometry_msgs/Point32", *point) for point in cloud.xyz]
+        channels = [
+            self.make("sensor_msgs/ChannelFloat32", *it) for it in (("Doppler", cloud.doppler), ("Power", cloud.rcs))
+        ]
+        return self.make("sensor_msgs/PointCloud", self.header(time_ns, frame), points, channels)
+
+    def radar_tracks(self, time_ns, cloud, frame):
+        tracks = []
+        for point, speed in zip(cloud.xyz.astype(float), cloud.doppler, strict=True):
+            vectors = [self.make("geometry_msgs/Vector3", *point * speed / np.linalg.norm(point))] * 3
+            start = np.zeros(16, np.uint8), self.make("geometry_msgs/Point", *point)
+            tracks.append(self.make("radar_msgs/RadarTrack", *start, *vectors, 0, *np.zeros((4, 6), np.float32)))
+        return self.make("radar_msgs/RadarTracks", self.header(time_ns, frame), tracks)
 
     def tf(self, time_ns, parent, child, parent_from_child):
         shift = self.make("geometry_msgs/Vector3", *parent_from_child[:3, 3])
@@ -133,6 +161,15 @@ class BagWriter(Messages):
         self.write("/tf_static", self.tf(0, "/base_link", "camera_optical", BASE_FROM_CAMERA), START_NS)
         for name, pose in BASE_FROM.items():
             self.write("/tf_static", self.tf(0, "base_link", name, pose), START_NS)
+
+    def pictures(self, count=3, period_ns=PERIOD_NS):
+        """Only the camera's messages and the static frames. Gives the images' times."""
+        self.static_frames()
+        times = [START_NS + index * period_ns for index in range(count)]
+        for index, time_ns in enumerate(times):
+            self.write("/camera/camera_info", self.info(time_ns))
+            self.write("/camera/image_raw", self.image(time_ns, picture(index)))
+        return times
 
     def moment(self, index, spoil_topic=None, spoil=None):
         """The frame that `write_folder` writes under this index."""

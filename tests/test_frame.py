@@ -84,3 +84,20 @@ def test_a_bare_camera_matrix_of_another_size_is_refused():
         Frame.from_arrays(picture(0)[::2, ::2], scan(0).xyz, camera=CAMERA.matrix, camera_from_radar=RADAR)
     half = Frame.from_arrays(picture(0)[::2, ::2], scan(0).xyz, camera=CAMERA, camera_from_radar=RADAR)
     assert half.camera == CAMERA.resized(48, 32)
+
+
+def test_a_data_frame_is_read_by_its_columns_names():
+    class DataFrame:
+        columns = ("azimuth_deg", "range")
+
+        def to_records(self, index):
+            return np.rec.fromarrays([[0.0], [20.0]], names=self.columns)
+
+    assert Frame.from_arrays(picture(0), DataFrame(), CALIBRATION).scans["radar"].cloud.xyz.tolist() == [[20, 0, 0]]
+
+
+def test_the_columns_that_were_used_are_logged(files, caplog):
+    files[1].with_suffix(".csv").write_text("x,y,z,power,track\n20,0,0,3,1\n")
+    with caplog.at_level("INFO", "semodepth"):
+        Frame.from_files(files[0], files[1].with_suffix(".csv"), files[2])
+    assert "position from x, y, z; strength from power; no Doppler; not used: track" in caplog.text

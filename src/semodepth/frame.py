@@ -10,12 +10,19 @@ from numpy.typing import ArrayLike
 
 from semodepth.errors import InputError
 from semodepth.geometry import Calibration, CalibrationError, Camera, Cloud, Returns, Scan, transform
-from semodepth.geometry.mistakes import camera_mistake, projected_mistake, rigid_mistake, sensor_mistake
+from semodepth.geometry.mistakes import (
+    camera_mistake,
+    out_of_view_cause,
+    projected_mistake,
+    rigid_mistake,
+    sensor_mistake,
+)
 from semodepth.geometry.points import project_lidar, project_radar
 from semodepth.io.calibration import as_transform, read_calibration
 from semodepth.io.clouds import describe_cloud, read_cloud, read_projected
 from semodepth.io.columns import cloud_from_fields, fields_of, projected_from_fields
 from semodepth.io.images import as_rgb, mask_for, read_image, read_mask
+from semodepth.io.intrinsics import camera_of
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +110,8 @@ class Frame:
         calibration = read_calibration(calib) if isinstance(calib, str | Path) else calib
         if calibration is not None and (camera is not None or camera_from_radar is not None):
             raise InputError("Give either calib, or camera and camera_from_radar, not both.")
+        if camera is None and camera_from_radar is not None:
+            raise InputError("camera_from_radar needs camera too: a Camera, or the 3x3 camera matrix.")
         if camera is not None:
             extrinsics = {} if camera_from_radar is None else {"radar": as_transform(camera_from_radar)}
             calibration = Calibration(camera if isinstance(camera, Camera) else _camera_of(camera, pixels), extrinsics)
@@ -150,6 +159,12 @@ class Capture:
             found.append(sensor_mistake(sensor, cloud.xyz, self.calibration.extrinsic(sensor), camera))
         return [f"{self.calibration.source}: {mistake}" for mistake in found if mistake]
 
+    def why_out_of_view(self) -> str | None:
+        """For a frame with no returns in view: a mistake that would explain it, unless the radar faces another way."""
+        camera = self.calibration.camera_for(self.image)
+        causes = (out_of_view_cause(name, cloud.xyz, mount, camera) for name, (cloud, mount) in self.scans().items())
+        return next(filter(None, causes), None)
+
     def frame(self, *, checked: bool = True) -> Frame:
         if checked and (mistakes := self.mistakes()):
             raise CalibrationError("\n".join(mistakes))
@@ -191,7 +206,7 @@ def read_clouds(paths: Mapping[str, Path | str], calibration: Calibration) -> di
 
 def _camera_of(matrix: ArrayLike, image: np.ndarray) -> Camera:
     """A bare matrix states no image size, so it gets the check of a calibration file that states none."""
-    camera = Camera.from_matrix(matrix, 0, 0)
+    camera = camera_of(matrix, 0, 0)
     try:
         return Calibration(camera).camera_for(image)
     except CalibrationError:
@@ -216,7 +231,8 @@ def _placed(frame: Frame, time_ns: int | None, pose: ArrayLike | None, mask: Pat
 
 
 def _frame_of(capture: Capture) -> Frame:
-    return _told_if_all_missed(capture.frame(), sum(len(cloud.xyz) for cloud in capture.radars.values()))
+    frame, given = capture.frame(), sum(len(cloud.xyz) for cloud in capture.radars.values())
+    return _told_if_all_missed(frame, given, None if len(frame.returns) else capture.why_out_of_view())
 
 
 def _frame_of_projected(
@@ -234,12 +250,13 @@ def _frame_of_projected(
     return _told_if_all_missed(frame, len(returns))
 
 
-def _told_if_all_missed(frame: Frame, given: int) -> Frame:
+def _told_if_all_missed(frame: Frame, given: int, cause: str | None = None) -> Frame:
     if given and not len(frame.returns):
         log.warning(
             "%s: none of the %d radar returns is in view, so depth will come from the image alone. "
-            "If that is unexpected, run `semodepth check`.",
+            "If that is unexpected, %s",
             frame.name,
             given,
+            cause or "run `semodepth check`.",
         )
     return frame

@@ -1,4 +1,6 @@
+import os
 import pickle
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +14,7 @@ from semodepth.geometry import transform
 from semodepth.io.calibration import write_calibration
 from semodepth.io.clouds import write_cloud
 from semodepth.io.depth import write_depth
+from semodepth.io.files import printable
 from semodepth.io.images import write_image
 
 
@@ -172,3 +175,26 @@ def test_angles_and_the_width_of_raw_floats_are_decided_once_for_the_folder(tmp_
         (tmp_path / f"radar/{stem}.csv").unlink()
         np.column_stack([cloud.xyz, cloud.rcs]).tofile(tmp_path / f"radar/{stem}.bin")
     np.testing.assert_array_equal(open_dataset(tmp_path).capture(0).radars["radar"].xyz, scan(0, 3).xyz)
+
+
+def test_cameras_are_chosen_by_their_column_in_the_times(tmp_path):
+    write_folder(tmp_path)
+    with pytest.raises(InputError, match="no camera left, right"):
+        open_dataset(tmp_path, Selection(cameras=("left", "right")))
+    (tmp_path / "times.csv").write_text("frame,seconds,camera\n0,0,left\n1,0,right\n2,1,left\n")
+    assert [sample.frame.name for sample in open_dataset(tmp_path, Selection(cameras=("left",))).samples()] == [
+        "0",
+        "2",
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_file_names_that_are_not_utf8(tmp_path):
+    name = os.fsdecode(b"caf\xe9")
+    rig = write_folder(tmp_path / name, frames=1)
+    for path in rig.glob("*/0.*"):
+        path.rename(path.with_stem(name))
+    (rig / "val.txt").write_bytes(b"caf\xe9\n")
+    (rig / "times.csv").write_bytes(b"frame,seconds\ncaf\xe9,2\n")
+    frame = open_dataset(rig, Selection("val")).sample(0).frame
+    assert (frame.name, printable(frame.name), frame.time_ns, len(frame.returns)) == (name, "caf?", 2 * 10**9, 40)

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from semodepth.datasets import Selection, open_dataset
 from semodepth.frame import Capture
-from semodepth.geometry import Calibration, invert, transform
+from semodepth.geometry import Calibration, invert, rigid, transform
 from semodepth.geometry.mistakes import OPTICAL_FROM_BODY, camera_mistake, sensor_mistake
 from semodepth.io.clouds import read_cloud
 
@@ -79,3 +79,21 @@ def test_mistakes_on_the_real_rigs_are_named(shared):
             assert "millimetres" in sensor_mistake(sensor, cloud.xyz * 1000, right, camera)
             for name, spoil in MISTAKES.items():
                 assert name in (sensor_mistake(sensor, cloud.xyz, spoil(right), camera) or ""), (capture.name, sensor)
+
+
+@pytest.mark.parametrize("places", [1, -1])
+@pytest.mark.parametrize("stored", [np.asarray, invert])
+def test_a_quaternion_in_the_wrong_order_is_named(places, stored):
+    quaternion = Rotation.from_matrix(stored(RIGHT)[:3, :3]).as_quat(scalar_first=True)
+    wrong = stored(rigid(stored(RIGHT)[:3, 3], np.roll(quaternion, places)))
+    capture = Capture(np.empty((64, 96, 3)), Calibration(CAMERA, {"radar": wrong}), {"radar": scan(0)})
+    if len(capture.frame(checked=False).returns) < 30:  # some orders of some quaternions give much the same turn
+        assert "x, y, z, w" in capture.why_out_of_view()
+        assert all("x, y, z, w" in mistake for mistake in capture.mistakes())
+    else:
+        assert stored is invert
+
+
+def test_a_radar_that_faces_sideways_is_not_blamed_on_a_quaternion():
+    sideways = Calibration(CAMERA, {"radar": RIGHT @ mounted(yaw=90)})
+    assert Capture(np.empty((64, 96, 3)), sideways, {"radar": scan(0)}).why_out_of_view() is None

@@ -130,3 +130,63 @@ def test_what_is_written_reads_back(tmp_path):
     calibration = read_calibration(tmp_path / "calib.yaml")
     assert calibration.camera == written.camera
     np.testing.assert_array_equal(calibration.extrinsic("lidar"), written.extrinsic("lidar"))
+
+
+@pytest.mark.parametrize("matrix_key", ["camera_matrix", "CameraMat"])
+@pytest.mark.parametrize("suffix", ["yml", "json"])
+def test_autowares_keys_and_opencvs_comments(tmp_path, suffix, matrix_key):
+    storage = cv2.FileStorage(str(path := tmp_path / f"calib.{suffix}"), cv2.FILE_STORAGE_WRITE)
+    storage.write("ImageSize", np.array([[640, 480]], np.int32))
+    storage.writeComment("flags: +fix_k4")
+    for key, value in {matrix_key: CAMERA.matrix, "DistCoeff": np.array([CAMERA.distortion]), "by": "a//b"}.items():
+        storage.write(key, value)
+    storage.release()
+    assert read_calibration(path).camera == CAMERA
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (ROS.replace("distortion_coefficients", "lens_distortion"), "lens_distortion looks like lens distortion"),
+        (ROS.replace("distortion_coefficients", "RadialDistortion"), "RadialDistortion looks like"),
+        (ROS + "k1: -0.2\n", "k1 looks like"),
+        (ROS.replace("camera_matrix", "cam_matrix"), "no camera_matrix.*cam_matrix"),
+        (ROS + "rectifed: true\n", "Rename it rectified"),
+        (ROS + "rectified: ja\n", "true or false"),
+        (ROS + "camera_height: 1.5\n", "Rename it camera_height_m"),
+        (ROS + "cameraMatrix: [1, 0, 1, 0, 1, 1, 0, 0, 1]\n", "twice"),
+        (ROS.replace("camera_from_radar", "radar_from_camera"), "radar_from_camera is not a key"),
+        (ROS + f"T_cam_radar: {np.eye(4).tolist()}", "both place the radar"),
+        (ROS.replace("500.5, 0, 320", "500.5, 9, 320"), "skew"),
+        (ROS.replace("projection_matrix", "other") + "rectified: true\n", "no projection_matrix"),
+        ("".join(f"{key}: {np.eye(3, 4).tolist()}\n" for key in ("P1", "P2", "Q")), "stereo pair"),
+    ],
+)
+def test_a_key_that_would_be_dropped_is_refused(tmp_path, text, cause):
+    with pytest.raises(CalibrationError, match=rf"calib\.yaml.*{cause}"):
+        read(tmp_path, text)
+
+
+def test_other_keys_are_named_and_a_camera_that_is_not_there_is_refused(tmp_path, caplog):
+    with caplog.at_level("INFO", "semodepth"):
+        read(tmp_path, ROS + "operators_favourite: 3\n", "front")
+    assert "not used: operators_favourite" in caplog.text
+    with pytest.raises(CalibrationError, match="no camera rear"):
+        read(tmp_path, ROS, "rear")
+
+
+@pytest.mark.parametrize("keys", [("camera_matrix", "rectification_matrix", "projection_matrix"), "krp"])
+def test_a_rectified_right_camera_is_turned_but_not_moved_again(tmp_path, keys):
+    turn = cv2.Rodrigues(np.array([0.002, -0.013, 0.007]))[0]
+    matrices = CAMERA.matrix, turn, np.array([[714, 0, 318, -214], [0, 714, 240, 0], [0, 0, 1, 0]])
+    text = "".join(f"{key}: {matrix.tolist()}\n" for key, matrix in zip(keys, matrices, strict=True))
+    text += f"---\nrectified: true\ncamera_from_radar: {RADAR}\n"  # added below an echoed message
+    np.testing.assert_allclose(read(tmp_path, text).extrinsic("radar")[:3], turn @ np.array(RADAR)[:3])
+    moved = read(tmp_path, text + "stereo_frame: left").extrinsic("radar") - read(tmp_path, text).extrinsic("radar")
+    np.testing.assert_allclose(moved[:3, 3], [-214 / 714, 0, 0], atol=1e-9)
+
+
+def test_names_for_columns_are_written_back(tmp_path):
+    calibration = read(tmp_path, ROS + "radar_fields: {az: azimuth_deg}\nlidar_fields: [x, y, z, i]\n")
+    write_calibration(tmp_path / "copy.yaml", calibration)
+    assert read_calibration(tmp_path / "copy.yaml").fields == {"radar": {"az": "azimuth_deg"}, "lidar": tuple("xyzi")}

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from pypcd4 import Encoding, PointCloud
 from rigs import scan
 
 from semodepth.errors import InputError
-from semodepth.io.clouds import read_cloud, read_projected, write_cloud
+from semodepth.io.clouds import describe_cloud, read_cloud, read_projected, write_cloud
 
 XYZ = [[10.5, -1.25, 0.5], [20, 3, -0.25]]
 CSV = "x,y,z,rcs\n10.5,-1.25,0.5,7\n20,3,-0.25,-2.5\n"
@@ -75,6 +77,8 @@ def test_empty_clouds_are_valid(tmp_path):
         '"X","Y","Z","RCS"\n"10,5","-1,25","0,5","7"\n"20","3","\N{MINUS SIGN}0,25","-2,5"',
         ",label,RCS [dBsm],Z (m),Y (m),X (m)\n0,car,7,0.5,-1.25,10.5\n1,,-2.5,-0.25,3,2E+1\n",
         "x_mm,y_mm,z_mm,power\n10500,-1250,500,7\n20000,3000,-250,-2.5\n",
+        "x (centimeters),y in cm,zMm,Signal-to-noise ratio\n1050,-125,500,7\n2000,300,-250,-2.5\n",
+        "x (feet),y/in,z [yd],rcs\n34.4488189,-49.2125984,0.5468066492,7\n65.6167979,118.1102362,-0.2734033246,-2.5\n",
         "x,y,z,rcs\ncm,cm,cm,dB\n1050,-125,50,7\n2000,300,-25,-2.5\n",
     ],
 )
@@ -96,6 +100,13 @@ def test_csv_as_people_save_it(tmp_path, text):
         (CSV.replace(",", ";").replace("20", "1,020"), "decimal mark"),
         (CSV.replace("rcs", "x"), "two columns"),
         (CSV.replace("x,y", "east,north"), "east, north"),
+        (CSV.replace("x,", "x (furlongs),"), r"x \(furlongs\).*unit.*m, mm"),
+        (CSV.replace("x,", "x [deg],"), "unit that is not known for it"),
+        (CSV.replace("rcs", "doppler (bins)"), "unit that is not known for it"),
+        (CSV.replace("z,", "z_cubits,"), "'z_cubits' may be the points' z"),
+        ("range,azimuth,phi\n10,20,3\n", "'phi' may be the points' elevation.*radar_fields"),
+        ("range,azimuth\n20,0.5\n40,-3\n60,6\n", "degrees or radians.*azimuth: azimuth_deg"),
+        ("range,azimuth\n20,0.5\n40,-0.3\n", "degrees or radians"),
         ("u,v,depth\n10,20,30\n", "--projected"),
     ],
 )
@@ -122,6 +133,13 @@ def test_polar_columns(tmp_path, header, angle):
     ("columns", "rcs", "doppler"),
     [
         ({"radial_speed": 2, "power": 90, "rcs": 7, "snr": 20}, 7, 2),
+        ({"Speed_Radial": 2, "Range": 5, "Power": 7, "Noise": 1}, 7, 2),
+        ({"snr_db": 7, "noise_db": 1, "v_doppler_mps": 2}, 7, 2),
+        ({"ground_relative_radial_velocity": 9, "radar_relative_radial_velocity": 2, "signal_to_noise_ratio": 7}, 7, 2),
+        ({"f_RangeRateSTD": 9, "f_RangeRate": 2, "RCS": 7}, 7, 2),
+        ({"Mag": 7, "doppler_bin": 9, "vel": 2}, 7, 2),
+        ({"rcs": 7, "dopplerSpeed (km/h)": 7.2}, 7, 2),
+        ({"rcs": 7, "speed": 9, "velocity_x": 0, "velocity_y": 2.5}, 7, 2),
         ({"v": 2, "r": 5, "RCS": 7}, 7, 2),
         ({"intensity": 7, "velocity": 2}, 7, 2),
         ({"rcs": 7, "vx": 7.5, "vy": 10, "vx_comp": 5, "vy_comp": 0}, 7, 12.5),
@@ -132,7 +150,7 @@ def test_drivers_names(tmp_path, columns, rcs, doppler):
     columns = {"x": 3, "y": 4, "z": 0, **columns}
     np.save(tmp_path / "a.npy", np.array([tuple(columns.values())], [(name, "f4") for name in columns]))
     cloud = read_cloud(tmp_path / "a.npy")
-    assert (cloud.xyz.tolist(), cloud.rcs.tolist(), cloud.doppler.tolist()) == ([[3, 4, 0]], [rcs], [doppler])
+    assert [*cloud.xyz[0], *cloud.rcs, *cloud.doppler] == pytest.approx([3, 4, 0, rcs, doppler])
 
 
 @given(st.integers(3, 9), st.integers(0, 400), st.integers(0, 999), st.booleans())
@@ -176,3 +194,40 @@ def test_wrong_arrays(tmp_path, array, cause):
     np.save(tmp_path / "a.npy", array)
     with pytest.raises(InputError, match=cause):
         read_cloud(tmp_path / "a.npy")
+
+
+def test_projected_rows_take_a_stated_unit_and_no_other_columns(tmp_path):
+    assert read_projected(saved(tmp_path, "a.csv", "u,v,depth_cm\n5,6,700\n")).tolist() == [[5, 6, 7]]
+    for header in ("u,v,range", "u,v,depth_cubits", "u,v,depth (cubits)", "id,u,v"):
+        with pytest.raises(InputError, match=r"a\.csv.*(u, v, depth|unit)"):
+            read_projected(saved(tmp_path, "a.csv", f"{header}\n5,6,7\n"))
+
+
+def test_a_calibration_renames_columns_and_so_states_their_units(tmp_path):
+    path = saved(tmp_path, "a.csv", "Range,Azimuth,phi,flags\n10,0,3,1\n")
+    names = {"azimuth": "azimuth_deg", "phi": "elevation"}
+    assert read_cloud(path, names).xyz[0, 2] == pytest.approx(10 * np.sin(np.radians(3)))
+    assert describe_cloud(path, names).endswith("azimuth_deg, elevation; no strength; no Doppler; not used: flags")
+    with pytest.raises(InputError, match="renames theta"):
+        read_cloud(path, {"theta": "elevation"})
+
+
+def test_a_full_scan_within_a_quarter_turn_is_in_radians(tmp_path):
+    angles = np.linspace(-0.8, 0.8, 30)
+    path = saved(tmp_path, "a.csv", "range,azimuth\n" + "".join(f"1,{angle}\n" for angle in angles))
+    np.testing.assert_allclose(read_cloud(path).xyz[:, 1], np.sin(angles))
+
+
+def test_both_kinds_of_doppler_are_kept_and_written(tmp_path):
+    write_cloud(tmp_path / "a.pcd", read_cloud(saved(tmp_path, "a.csv", "x,y,v_r_compensated,v_r\n9,0,1,-5\n")))
+    cloud = read_cloud(tmp_path / "a.pcd")
+    assert (cloud.doppler.tolist(), cloud.compensated.tolist()) == ([-5], [1])
+
+
+def test_reading_a_pcd_leaves_the_warning_filters_alone(tmp_path, monkeypatch):
+    read_cloud(path := saved(tmp_path, "a.pcd", pcd(1, data="ascii") + b"1 2 3\n"))
+    with warnings.catch_warnings(action="error"), monkeypatch.context() as patch:
+        patch.delattr(warnings, "catch_warnings")
+        assert read_cloud(path).xyz.tolist() == [[1, 2, 3]]
+        with pytest.raises(InputError, match="truncated"):
+            read_cloud(saved(tmp_path, "a.pcd", pcd(1, data="ascii") + b"# nothing\n"))

@@ -7,9 +7,9 @@ from rigs import CAMERA, Messages, picture, scan
 
 from semodepth.errors import InputError
 from semodepth.io.bags.messages import document_of, fields_of_message, image_of
-from semodepth.io.calibration import intrinsics_of
 from semodepth.io.columns import cloud_from_fields
 from semodepth.io.images import encode_image
+from semodepth.io.intrinsics import intrinsics_of
 
 ROS = Messages()
 RGB = picture(0)
@@ -80,5 +80,5 @@ def test_a_radar_scan():
 
 @pytest.mark.parametrize("ros1", [False, True])
 def test_camera_info_with_a_window_and_binning(ros1):
-    camera, _ = intrinsics_of(document_of(Messages(ros1).info(0, binning=2, roi=(8, 4, 40, 80))))
+    camera = intrinsics_of(document_of(Messages(ros1).info(0, binning=2, roi=(8, 4, 40, 80)))).camera
     assert camera == CAMERA.cropped(8, 4, 80, 40).resized(40, 20)

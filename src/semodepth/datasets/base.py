@@ -63,7 +63,7 @@ class Sample:
 class Dataset(ABC):
     """Frames of one layout. Opening is cheap, files are read on demand, and instances can go to loader workers.
 
-    Where times are known, the frames of one sequence and camera follow one another in order of time.
+    Where times are known, the frames of one sequence and camera come in order of time.
     """
 
     has_radar = True  # False where the data holds none

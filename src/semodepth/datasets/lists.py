@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 def read_list(path: Path) -> list[str]:
     """The entries of a file that has one a line. Empty lines and # comments are skipped."""
     with about(path):
-        lines = (line.strip().strip('"') for line in read_text(path, 64 * MB).splitlines())
+        lines = (line.strip().strip('"') for line in read_text(path, 64 * MB, names_files=True).splitlines())
         return [line for line in lines if line and not line.startswith("#")]
 
 

@@ -1,10 +1,10 @@
-"""Calibration mistakes that one frame shows plainly. Each function returns the mistake and its mend, or None."""
+"""Calibration mistakes that one frame shows plainly. Each function returns the mistake and its fix, or None."""
 
 import numpy as np
 
 from semodepth.geometry.camera import Camera
 from semodepth.geometry.points import Cloud, project_radar
-from semodepth.geometry.transforms import invert
+from semodepth.geometry.transforms import invert, rigid
 
 # x forward, y left, z up to x right, y down, z forward
 OPTICAL_FROM_BODY = np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]], np.float64)
@@ -12,6 +12,10 @@ OPTICAL_FROM_BODY = np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0,
 _LONGEST_RIG_M = 20
 _FARTHEST_TYPICAL_RETURN_M = 600
 _USUAL_TILT = np.radians(20)
+_WRONG_ORDER = (
+    "looks as if its quaternion was read in the wrong order: ROS and SciPy have x, y, z, w, where nuScenes and Eigen "
+    "have w, x, y, z. Move w to the other end"
+)
 
 
 def camera_mistake(camera: Camera) -> str | None:
@@ -59,7 +63,19 @@ def sensor_mistake(sensor: str, xyz: np.ndarray, camera_from_sensor: np.ndarray,
             f"the {sensor} points are typically {typical:,.0f} m away. They look like millimetres (or centimetres): "
             "give them in metres. If they are column, row, metres, pass --projected."
         )
-    return _axes_mistake(name, xyz[measured], ranges[measured], camera_from_sensor, camera)
+    mistake = _axes_mistake(name, xyz[measured], ranges[measured], camera_from_sensor, camera)
+    other = mistake and out_of_view_cause(sensor, xyz, camera_from_sensor, camera)
+    return f"{mistake} Or else {other}" if other else mistake
+
+
+@np.errstate(all="ignore")
+def out_of_view_cause(sensor: str, xyz: np.ndarray, camera_from_sensor: np.ndarray, camera: Camera) -> str | None:
+    """A mix-up that would explain why none of a sensor's points is in view. It may just as well face another way."""
+    if len(xyz) == 0 or rigid_mistake(sensor, camera_from_sensor):
+        return None
+    upright = [mended for mended in _reordered(camera_from_sensor) if -mended[1, 2] > np.cos(_USUAL_TILT)]
+    seen = max((len(project_radar(Cloud(xyz), mended, camera)) / len(xyz) for mended in upright), default=0)
+    return f"camera_from_{sensor} {_WRONG_ORDER}. That puts {seen:.0%} of the points in view." if seen > 0.25 else None
 
 
 def projected_mistake(points: np.ndarray) -> str | None:
@@ -101,3 +117,13 @@ def _axes_mistake(name: str, xyz: np.ndarray, ranges: np.ndarray, given: np.ndar
         if tilt(mended) < tilt(given) / 2 and (steepness(mended) < 0.8 * steepness(given) or comes_into_view):
             return f"{name} {mistake}. That puts {seen(mended):.0%} of the points in view, against {seen(given):.0%}."
     return None
+
+
+def _reordered(given: np.ndarray) -> list[np.ndarray]:
+    """What a transform would be if its quaternion, or its inverse's, was written with w at the other end."""
+    from scipy.spatial.transform import Rotation
+
+    def shifted(matrix: np.ndarray, places: int) -> np.ndarray:
+        return rigid(matrix[:3, 3], np.roll(Rotation.from_matrix(matrix[:3, :3]).as_quat(scalar_first=True), places))
+
+    return [mended for places in (1, -1) for mended in (shifted(given, places), invert(shifted(invert(given), places)))]

@@ -1,7 +1,10 @@
 """Calibration files: ROS, OpenCV, Kalibr and KITTI."""
 
+import logging
 import re
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,60 +13,98 @@ import yaml
 from numpy.typing import ArrayLike
 
 from semodepth.errors import InputError
-from semodepth.geometry import Accuracy, Calibration, CalibrationError, Camera
-from semodepth.geometry.lenses import Lens
+from semodepth.geometry import Accuracy, Calibration, CalibrationError
 from semodepth.io.atomic import atomic_path
 from semodepth.io.documents import Document, parse_document, plain_key
 from semodepth.io.files import MB, about, read_text
+from semodepth.io.intrinsics import KEYS, KITTI_PROJECTION, has_intrinsics, intrinsics_of, ros_distortion
+
+__all__ = ["CALIBRATION_SUFFIXES", "as_transform", "read_calibration", "ros_distortion", "write_calibration"]
+
+log = logging.getLogger(__name__)
 
 CALIBRATION_SUFFIXES = (".yaml", ".yml", ".json", ".xml", ".txt")
 MAX_BYTES = 1 * MB
 
-_MATRIX = ("camera_matrix", "K", "intrinsic_matrix", "mtx")
-_DISTORTION = ("distortion_coefficients", "distortion_coeffs", "dist_coeffs", "distortion", "dist", "D")
-_KITTI_PROJECTION = ("P2", "P_rect_02")
-_LENSES: dict[str, Lens] = {
-    **dict.fromkeys(("plumbbob", "radtan", "radialtangential", "none"), "plumb_bob"),
-    **dict.fromkeys(("rationalpolynomial", "rational"), "rational_polynomial"),
-    **dict.fromkeys(("equidistant", "equi", "fisheye", "kannalabrandt"), "equidistant"),
-}
-_COEFFICIENTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
+_EXTRINSIC = re.compile(r"(?:camera_from|t_cam)_(\w+)|tr_(velo|radar)_(?:to_)?cam")
+_OPTIONS = ("rectified", "stereo_frame", "camera_height_m", "radar_accuracy", "radar_mirrored", "radar_fields")
+_KNOWN = {*map(plain_key, (*KEYS, *_OPTIONS, "up", "camera_name", "rostopic", "header"))}
 
 
 def read_calibration(path: Path | str, camera_name: str = "") -> Calibration:
     """`camera_name` picks one of a Kalibr file's cameras, by block or by topic."""
-    return calibration_of(read_document(path, camera_name), str(path))
+    document = read_document(path, camera_name)
+    with about(path, CalibrationError):
+        intrinsics = intrinsics_of(document, document.flag("rectified"))
+        image_from_camera = intrinsics.image_from_own
+        has_velo = document.find("Tr_velo_to_cam", "Tr_velo_cam")
+        is_kitti = intrinsics.is_rectified and (has_velo or document.find(*KITTI_PROJECTION, "Tr_radar_to_cam"))
+        if ends_in_first_camera(document, default=bool(is_kitti)):
+            image_from_camera = intrinsics.image_from_first(intrinsics)
+        extrinsics = {sensor: image_from_camera @ matrix for sensor, matrix in extrinsics_of(document).items()}
+        if has_velo and "lidar" in extrinsics:  # KITTI's text calls any cloud "velo", as View-of-Delft's radar files do
+            extrinsics.setdefault("radar", extrinsics["lidar"])
+        return with_rig_facts(
+            Calibration(intrinsics.camera, extrinsics, column_names_of(document), str(path)), document
+        )
 
 
 def read_document(path: Path | str, camera_name: str = "") -> Document:
-    """A file's entries, with those of the chosen Kalibr camera at the top."""
+    """A file's entries, with those of the chosen Kalibr camera at the top. Keys that will not be used are named."""
     with about(path, CalibrationError):
-        document = parse_document(read_text(Path(path), MAX_BYTES))
-        blocks = {name: document.section(name) for name in document.entries if re.fullmatch(r"cam\d+", name)}
-        if not blocks:
-            return document
-        wanted = camera_name.lower().removesuffix("/compressed")
-        named = [block for name, block in blocks.items() if wanted and wanted in (name, block.text("rostopic"))]
-        if wanted and not (named or wanted.startswith("/")):
-            raise InputError(f"there is no camera {camera_name}. Choose one of {', '.join(blocks)}.")
-        chosen = named or [block for block in blocks.values() if extrinsics_of(block)] or list(blocks.values())
-        if len(chosen) > 1:
-            raise InputError(f"there are several cameras: {', '.join(blocks)}. Choose one with --cameras.")
-        return Document({**document.entries, **chosen[0].entries})
+        document = _of_camera(parse_document(read_text(Path(path), MAX_BYTES)), camera_name)
+        _check_keys(document)
+        return document
 
 
-def has_intrinsics(document: Document) -> bool:
-    return document.find(*_MATRIX, "intrinsics", "projection_matrix", *_KITTI_PROJECTION) is not None
+def ends_in_first_camera(document: Document, default: bool | None = None) -> bool | None:
+    """Whether a stereo pair's second camera is placed by the first one's frame, as stereo_frame may state."""
+    stated = document.text("stereo_frame")
+    if document.find("stereo_frame") and stated not in ("own", "left"):
+        raise InputError("stereo_frame is either own or left.")
+    return stated == "left" if stated else default
 
 
-def calibration_of(document: Document, source: str) -> Calibration:
-    with about(source, CalibrationError):
-        camera, image_from_camera = intrinsics_of(document)
-        extrinsics = {sensor: image_from_camera @ matrix for sensor, matrix in extrinsics_of(document).items()}
-        # KITTI's text calls any cloud "velo", and View-of-Delft's radar files use it so.
-        if document.find("Tr_velo_to_cam", "Tr_velo_cam") and "lidar" in extrinsics:
-            extrinsics.setdefault("radar", extrinsics["lidar"])
-        return with_rig_facts(Calibration(camera, extrinsics, column_names_of(document), source), document)
+def _of_camera(document: Document, camera_name: str) -> Document:
+    blocks = {name: document.section(name) for name in document.entries if re.fullmatch(r"cam\d+", name)}
+    wanted = camera_name.lower().removesuffix("/compressed")
+    named = [block for name, block in blocks.items() if wanted and wanted in (name, block.text("rostopic"))]
+    if wanted not in ("", "all", document.text("camera_name")) and not (named or wanted.startswith("/")):
+        choice = f"Choose one of {', '.join(blocks)}." if blocks else "The file has only one: leave out --cameras."
+        raise InputError(f"there is no camera {camera_name}. {choice}")
+    chosen = named or [block for block in blocks.values() if extrinsics_of(block)] or list(blocks.values())
+    if len(chosen) > 1:
+        raise InputError(f"there are several cameras: {', '.join(blocks)}. Choose one with --cameras.")
+    rest = {key: value for key, value in document.entries.items() if key not in blocks}
+    return Document({**rest, **chosen[0].entries}) if chosen else document
+
+
+def _check_keys(document: Document) -> None:
+    """Refuse a key that was surely meant to have an effect, and would have none."""
+    unknown = [
+        key
+        for key in document.entries
+        if plain_key(key) not in _KNOWN
+        and not _EXTRINSIC.fullmatch(sensor_key(key))
+        and not sensor_key(key).endswith(("_fields", "_mirrored"))
+    ]
+    for key in unknown[:100]:
+        if close := get_close_matches(sensor_key(key)[:40], _OPTIONS, 1, cutoff=0.84):
+            raise InputError(f"{key} is not a key that is read. Rename it {close[0]}, or remove it.")
+        if "radar" in key.lower() and document.holds_a_number(key) and not extrinsics_of(document).keys() - {"lidar"}:
+            raise InputError(
+                f"{key} is not a key that is read. A radar is placed by camera_from_radar: "
+                "the 4x4 matrix that maps its points, in metres, into the camera's optical frame."
+            )
+    if not has_intrinsics(document) and (stray := document.find(*KEYS)):
+        raise InputError(f"there is {stray} but no camera_matrix among {', '.join(document.entries)[:200]}. Add it.")
+    if unknown:
+        _tell_unused(", ".join(unknown)[:300])
+
+
+@lru_cache(maxsize=16)  # once, where each frame has a file of its own
+def _tell_unused(keys: str) -> None:
+    log.info("These keys of the calibration are not used: %s.", keys)
 
 
 def with_rig_facts(calibration: Calibration, document: Document) -> Calibration:
@@ -78,7 +119,7 @@ def with_rig_facts(calibration: Calibration, document: Document) -> Calibration:
     height = _within(document, "camera_height_m", 0.01, 100)
     if (up := document.numbers("up", counts=(3,))) is not None and not up.any():
         raise InputError("up is a direction in the optical frame, such as [0, -1, 0] for an upright, level camera.")
-    mirrored = {name for name in calibration.camera_from if document.text(f"{name}_mirrored") in ("true", "yes", "1")}
+    mirrored = {name for name in calibration.camera_from if document.flag(f"{name}_mirrored")}
     return replace(
         calibration,
         radar_accuracy=accuracy,
@@ -94,36 +135,6 @@ def _within(document: Document, name: str, least: float, most: float) -> float:
     if number is not None and not least <= number[0] <= most:
         raise InputError(f"{name} must be from {least:g} to {most:g}, not {number[0]:g}. Check its unit.")
     return np.nan if number is None else float(number[0])
-
-
-def intrinsics_of(document: Document, *, rectified: bool = False) -> tuple[Camera, np.ndarray]:
-    """The image's camera, and the 4x4 into its frame from the one that extrinsics end in, which rectifying turns.
-
-    `rectified` says that the image seems to be so, where the document does not say.
-    """
-    size = document.numbers("resolution", "image_size", "S_rect_02", counts=(2,))
-    width, height = (_whole(document, f"image_{side}", side) for side in ("width", "height"))
-    if size is not None:
-        width, height = int(size[0]), int(size[1])
-    matrix = _camera_matrix(document)
-    image_from_camera = np.eye(4)
-    projection = document.numbers("projection_matrix", "P", *_KITTI_PROJECTION, counts=(12,))
-    rectified = rectified and projection is not None and bool(projection.any()) and not document.find("rectified")
-    if matrix is not None and not (rectified or document.text("rectified") in ("true", "yes", "1")):
-        camera = Camera.from_matrix(matrix, width, height, *_lens(document))
-    else:
-        if projection is None:
-            raise InputError(
-                "there is no camera_matrix (ROS, OpenCV), cam0 (Kalibr) or P2 (KITTI), "
-                "or no projection_matrix for rectified images. Add the camera's intrinsics."
-            )
-        projection = projection.reshape(3, 4)
-        camera = Camera.from_matrix(projection[:, :3], width, height)
-        rotation = document.numbers("rectification_matrix", "R0_rect", "R_rect", "R_rect_00", counts=(9,))
-        if rotation is not None and rotation.any():
-            image_from_camera[:3, :3] = rotation.reshape(3, 3)
-        image_from_camera[:3, 3] = np.linalg.pinv(camera.matrix) @ projection[:, 3]
-    return _windowed(camera, document), image_from_camera
 
 
 def as_transform(values: ArrayLike) -> np.ndarray:
@@ -164,75 +175,21 @@ def write_calibration(path: Path | str, calibration: Calibration) -> None:
         temporary.write_text(yaml.safe_dump(document, sort_keys=False, default_flow_style=None))
 
 
-def ros_distortion(camera: Camera) -> tuple[str, np.ndarray]:
-    """ROS's name for the lens, and the full list of its coefficients."""
-    model = "plumb_bob" if camera.lens == "pinhole" else camera.lens
-    return model, np.append(camera.distortion, np.zeros(8))[: _COEFFICIENTS[model]]
-
-
 def sensor_key(name: str) -> str:
     """A sensor's, folder's or tf frame's name as it follows camera_from_."""
     return re.sub(r"\W+", "_", name.lower()).strip("_")
-
-
-def _whole(document: Document, *names: str) -> int:
-    number = document.numbers(*names, counts=(1,))
-    if number is not None and (number[0] < 0 or number[0] % 1):
-        raise InputError(f"{document.find(*names)} must be a whole number of pixels, not {number[0]:g}.")
-    return 0 if number is None else int(number[0])
-
-
-def _camera_matrix(document: Document) -> ArrayLike | None:
-    if (model := document.text("camera_model")) not in ("", "pinhole"):
-        raise InputError(f"the {model!r} camera model is not supported. Calibrate as pinhole-radtan or pinhole-equi.")
-    if document.find(*_MATRIX) or (intrinsics := document.numbers("intrinsics", counts=(4, 9))) is None:
-        return document.numbers(*_MATRIX, counts=(9,))
-    fx, fy, cx, cy = intrinsics[:4]
-    return intrinsics if len(intrinsics) == 9 else [fx, 0, cx, 0, fy, cy, 0, 0, 1]
-
-
-def _lens(document: Document) -> tuple[Lens, tuple[float, ...]]:
-    values = document.numbers(*_DISTORTION)
-    coefficients = () if values is None else tuple(values.tolist())
-    stated = document.text("distortion_model") or {"1": "fisheye", "0": "radtan"}.get(document.text("fisheye_model"))
-    if stated and plain_key(stated) not in _LENSES:
-        raise InputError(f"the {stated!r} distortion model is not supported. Use {', '.join(_COEFFICIENTS)}.")
-    lens = _LENSES[plain_key(stated)] if stated else "rational_polynomial" if len(coefficients) > 5 else "plumb_bob"
-    if lens != "equidistant" and not any(coefficients):
-        return "pinhole", ()
-    if not stated and len(coefficients) == 4:
-        raise InputError(
-            "four distortion coefficients fit two lens models. "
-            "Add `distortion_model: plumb_bob`, or `distortion_model: equidistant` for a fisheye."
-        )
-    count = _COEFFICIENTS[lens]
-    if len(coefficients) not in (0, 4, 5, 8, 12, 14) or any(coefficients[count:]):
-        raise InputError(
-            f"a {lens} lens has {count} distortion coefficients, but there are {len(coefficients)}. "
-            "Look for the wrong distortion_model or a decimal comma."
-        )
-    return lens, coefficients[:count]
-
-
-def _windowed(camera: Camera, document: Document) -> Camera:
-    """Apply ROS's region of interest and binning."""
-    roi = [_whole(document.section("roi"), key) for key in ("x_offset", "y_offset", "width", "height")]
-    if all(roi[2:]):
-        camera = camera.cropped(*roi)
-    across, down = (max(1, _whole(document, key)) for key in ("binning_x", "binning_y"))
-    if across * down == 1 or camera.width < across or camera.height < down:
-        return camera
-    width, height = camera.width // across, camera.height // down
-    return replace(camera, width=width * across, height=height * down).resized(width, height)
 
 
 def extrinsics_of(document: Document) -> dict[str, np.ndarray]:
     """The 4x4 camera_from_<sensor> matrices, by sensor."""
     found = {}
     for name in document.entries:
-        match = re.fullmatch(r"(?:camera_from|t_cam)_(\w+)|tr_(velo|radar)_(?:to_)?cam", sensor_key(name))
+        match = _EXTRINSIC.fullmatch(sensor_key(name))
         if match and (values := document.numbers(name, counts=(12, 16))) is not None:
-            found[match[1] or {"velo": "lidar"}.get(match[2], match[2])] = as_transform(values)
+            sensor = match[1] or {"velo": "lidar"}.get(match[2], match[2])
+            if sensor in found and not np.allclose(found[sensor], as_transform(values)):
+                raise InputError(f"{name} and another key both place the {sensor}, and they differ. Keep one.")
+            found[sensor] = as_transform(values)
     found.pop("imu", None)  # Kalibr's T_cam_imu
     return found
 

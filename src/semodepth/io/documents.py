@@ -1,6 +1,7 @@
 """The text of a calibration file as nested keys and numbers, whichever tool wrote it."""
 
 import re
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from itertools import cycle, repeat
 from typing import Any
@@ -13,6 +14,8 @@ from semodepth.errors import InputError
 
 _MAX_DEPTH = 20
 _MAX_NUMBERS = 64
+_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 # The base loader leaves every value a string and ignores tags, so 1e-05 and !!opencv-matrix need no special care.
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 
@@ -36,6 +39,20 @@ class Document:
     def text(self, *names: str) -> str:
         value = self.entries.get(self.find(*names) or "", "")
         return value.strip(' \n"').lower() if isinstance(value, str) else ""
+
+    def flag(self, name: str) -> bool | None:
+        """True or false, or None where the key is absent."""
+        if self.find(name) and self.text(name) not in _FLAGS:
+            raise InputError(f"{self.find(name)} must be true or false.")
+        return _FLAGS.get(self.text(name))
+
+    def holds_a_number(self, name: str) -> bool:
+        """Whether a value is a number or matrix that is not all zero."""
+        try:
+            values = self.numbers(name)
+        except InputError:
+            return isinstance(self.entries[name], dict)
+        return values is not None and bool(values.any())
 
     def section(self, name: str) -> "Document":
         value = self.entries.get(self.find(name) or "")
@@ -88,9 +105,13 @@ def _parse_yaml(text: str) -> object:
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     text = re.sub(r"(?m)^%YAML.*", "", text)  # OpenCV's directive is not valid YAML
     text = re.sub(r"(?m)^(\w+) +(?=-?\d)", r"\1: ", text)  # KITTI's tracking files leave out colons
+    if text.lstrip().startswith("{"):  # OpenCV writes comments into JSON
+        text = _STRING_OR_COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
     try:
         _check_structure(text)
-        return next(yaml.load_all(text, _LOADER), None)  # `ros2 topic echo` ends its message with ---
+        # `ros2 topic echo` puts --- after each message. The first message counts, and so do keys added after the last.
+        parts = [part for part in yaml.load_all(text, _LOADER) if isinstance(part, dict)]
+        return dict(ChainMap(*parts)) if parts else None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
@@ -104,13 +125,11 @@ def _check_structure(text: str) -> None:
     """Refuse nesting that would overflow the loader's stack, and a repeated key, whose first value it would drop."""
     levels: list[tuple[Iterator[bool], set[str]]] = [(repeat(False), set())]  # is the next node a key; keys so far
     for event in yaml.parse(text, _LOADER):
-        if isinstance(event, yaml.DocumentEndEvent):
-            return
         is_key, keys = levels[-1]
         if isinstance(event, yaml.NodeEvent) and next(is_key) and isinstance(event, yaml.ScalarEvent):
-            if event.value in keys:
+            if (key := plain_key(event.value) if len(event.value) > 3 else event.value) in keys:
                 raise InputError(f"the key {event.value!r} stands twice. Keep one of them.")
-            keys.add(event.value)
+            keys.add(key)
         if isinstance(event, yaml.CollectionStartEvent):
             levels.append((cycle([isinstance(event, yaml.MappingStartEvent), False]), set()))
         elif isinstance(event, yaml.CollectionEndEvent):

@@ -30,11 +30,17 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return path.read_bytes()
 
 
-def read_text(path: Path, limit: int) -> str:
-    text = read_bytes(path, limit).decode("utf-8-sig", errors="replace")
+def read_text(path: Path, limit: int, *, names_files: bool = False) -> str:
+    """With `names_files`, bytes that are not UTF-8 are kept as Python keeps them in file names."""
+    text = read_bytes(path, limit).decode("utf-8-sig", errors="surrogateescape" if names_files else "replace")
     if "\0" in text:
         raise InputError("this is not UTF-8 text (it may be UTF-16 or binary). Save it as UTF-8.")
     return text
+
+
+def printable(name: str) -> str:
+    """Text that is safe to draw or encode, from a file name that may not be UTF-8."""
+    return name.encode(errors="replace").decode()
 
 
 def natural_order(name: str) -> tuple[str, str]:

@@ -73,7 +73,7 @@ def _read(path: Path, wanted: Mapping[str, Quantity]) -> tuple[Table, dict[str, 
         return count if (count := len(find_columns(names, wanted))) > 1 else 0
 
     header = ",".join(wanted)
-    table = parse_table(read_text(path, MAX_BYTES), tuple(wanted), Heading(score, header))
+    table = parse_table(read_text(path, MAX_BYTES, names_files=True), tuple(wanted), Heading(score, header))
     columns = find_columns(table, wanted)
     if missing := [name for name in wanted if name not in columns]:
         raise InputError(f"there is no column {', '.join(missing)} among {', '.join(table)[:200]}. It needs {header}.")

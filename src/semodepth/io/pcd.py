@@ -1,7 +1,6 @@
 """PCD files, through pypcd4 once the header has been held to the file's size."""
 
 import struct
-import warnings
 from collections.abc import Mapping
 from io import BufferedReader, BytesIO
 from pathlib import Path
@@ -28,8 +27,8 @@ def parse_pcd(content: bytes, limit: int) -> np.ndarray:
     left = len(content) - stream.tell()
     try:
         if header.data == Encoding.ASCII:  # pypcd4 takes only single spaces between values
-            with warnings.catch_warnings(action="ignore"):
-                points = np.loadtxt(stream, dtype, ndmin=1)
+            rows = [row for row in stream.read().decode().splitlines() if row.partition("#")[0].strip()]
+            points = np.loadtxt(rows, dtype, ndmin=1) if rows else np.empty(0, dtype)  # it would warn of no rows
         elif header.data == Encoding.BINARY:
             points = np.frombuffer(content, dtype, min(header.points, left // dtype.itemsize), stream.tell())
         else:

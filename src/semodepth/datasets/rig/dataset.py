@@ -26,7 +26,6 @@ class RigFolder(RawDataset):
     def __init__(self, path: Path, selection: Selection = Selection()) -> None:  # noqa: B008
         self.path = path = Path(path)
         selection.refuse(path, "scenes", "topics")
-        self._camera_name = "".join(selection.cameras[:1])
         self._images = Files(path / "image", IMAGE_SUFFIXES)
         self._depths, self._boxes = Files(path / "depth", DEPTH_SUFFIXES), Files(path / "boxes", (".csv",))
         self._radars, self._lidars = sensor_folders(path, "radar"), sensor_folders(path, "lidar")
@@ -41,16 +40,17 @@ class RigFolder(RawDataset):
                     f"{files.folder}: no file matches an image. The scan for image/{self._stems[0]} "
                     f"has the same stem, and ends in one of {', '.join(CLOUD_SUFFIXES)}."
                 )
-        self._own_calibrations = Files(path / "calib", () if selection.calib else CALIBRATION_SUFFIXES)
-        common = selection.calib or Files(path, CALIBRATION_SUFFIXES).get("calib")
-        self._calibration = read_calibration(common, self._camera_name) if common else None
-
         self._sequence = path.resolve().name
         self._mask = read_mask(file) if (file := path / "mask.png").exists() else None
         self._poses = read_poses(file, every_stem) if (file := path / "poses.csv").exists() else {}
         self._times = read_times(file, every_stem) if (file := path / "times.csv").exists() else {}
         if self._times:
             self._put_in_order_of_time()
+        self._camera_name = self._keep_cameras([name for name in selection.cameras if name != "all"])
+        self._own_calibrations = Files(path / "calib", CALIBRATION_SUFFIXES)
+        self._is_calibration_given = selection.calib is not None
+        common = selection.calib or Files(path, CALIBRATION_SUFFIXES).get("calib")
+        self._calibration = read_calibration(common, self._camera_name) if common else None
         read = [files.folder for files in (*self._radars.values(), *self._lidars.values())]
         self._unread = unread_sensors(path, read, self._images)
         self._reads_radar = any(len(files) for files in self._radars.values())
@@ -85,7 +85,7 @@ class RigFolder(RawDataset):
                     f"{files.folder} has no scan for {len(missing):,} of the {len(self):,} images, such as "
                     f"{missing[0]}. A scan has its image's stem."
                 )
-        for files in (*self._lidars.values(), self._depths, self._boxes):
+        for files in (*self._lidars.values(), self._depths, self._boxes, self._own_calibrations):
             if (len(files) or files.others) and not any(stem in self._images for stem in files.stems()):
                 found.append(f"{files.folder} is not read: no file in it has an image's stem and a known suffix.")
         if others := [name for name in self._images.others if not name.lower().endswith((".txt", ".md", ".json"))]:
@@ -167,6 +167,23 @@ class RigFolder(RawDataset):
             key=lambda stem: (natural_order(times[stem].sequence), times[stem].camera, times[stem].time_ns)
         )
 
+    def _keep_cameras(self, names: list[str]) -> str:
+        """Keep the frames of these cameras of times.csv. If it has none, give the name for a Kalibr file to match."""
+        known = sorted({time.camera for time in self._times.values()} - {""})
+        if not known and len(names) < 2:
+            return "".join(names)
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(
+                f"{self.path} has no camera {', '.join(unknown)}. "
+                + (
+                    f"Choose from {', '.join(known)}."
+                    if known
+                    else "It holds one, unless times.csv has a camera column."
+                )
+            )
+        self._stems = [stem for stem in self._stems if not names or self._times[stem].camera in names]
+        return ""
+
     def _listed(self, split: str) -> list[str]:
         path = self.path / f"{split}.txt"
         if not path.is_file():
@@ -182,7 +199,7 @@ class RigFolder(RawDataset):
         return stems
 
     def _calibration_of(self, stem: str) -> Calibration:
-        own = self._own_calibrations.get(stem)
+        own = None if self._is_calibration_given else self._own_calibrations.get(stem)
         calibration = read_calibration(own, self._camera_name) if own else self._calibration
         if calibration is None:
             raise CalibrationError(f"{self.path} has neither calib.yaml nor calib/{stem}.yaml. Add one.")

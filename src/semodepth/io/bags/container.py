@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import lz4.frame
+from mcap.exceptions import McapError
 from rosbags.rosbag1 import ReaderError
 
 from semodepth.io.bags.messages import Channel
@@ -23,7 +24,7 @@ else:
     from backports import zstd
 
 MAX_CHUNK_BYTES = 256 * MB  # unpacked; also the limit for one message
-DAMAGE = (ValueError, LookupError, EOFError, RuntimeError, struct.error, ReaderError, zstd.ZstdError)
+DAMAGE = (ValueError, LookupError, EOFError, RuntimeError, struct.error, McapError, ReaderError, zstd.ZstdError)
 
 Place = tuple[int, int, int]  # where in its file a message is
 Report = Callable[[str], None]  # takes a description of damage
@@ -41,6 +42,7 @@ class Container(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.channels: dict[int, Channel] = {}  # those declared so far, with or without messages
 
     @abstractmethod
     def records(self, report: Report) -> Iterator[Record]:
@@ -60,7 +62,7 @@ class ChunkedContainer(Container):
         """Where the records start, and where the closing summary does if the recording was finished."""
 
     @abstractmethod
-    def _step(self, stream: BinaryIO, channels: dict[int, Channel], chunk: int) -> Record | int | None:
+    def _step(self, stream: BinaryIO, chunk: int) -> Record | int | None:
         """Move past one record. Return a message, or a chunk's position; put a channel in `channels`."""
 
     @abstractmethod
@@ -68,22 +70,21 @@ class ChunkedContainer(Container):
         """The records in the chunk at the file's position, as far as the file goes."""
 
     def records(self, report: Report) -> Iterator[Record]:
-        channels: dict[int, Channel] = {}
         size = self.path.stat().st_size
         with self.path.open("rb") as file:
             start, summary = self._outline(file, size)
             file.seek(summary or size)
             with suppress(*DAMAGE):  # the summary repeats the channels, which a damaged chunk might take with it
                 while file.tell() < size:
-                    self._step(file, channels, self.NO_CHUNK)
+                    self._step(file, self.NO_CHUNK)
             position = file.seek(start)
             with suppress(*DAMAGE):
                 while (position := file.tell()) < (summary or size):
-                    step = self._step(file, channels, self.NO_CHUNK)
+                    step = self._step(file, self.NO_CHUNK)
                     if isinstance(step, Record):
                         yield step
                     elif step is not None:
-                        yield from self._records_in(step, channels, report if file.tell() <= size else lambda _: None)
+                        yield from self._records_in(step, report if file.tell() <= size else lambda _: None)
             if summary is None:
                 report("the recording is cut off, and was read as far as it goes")
             elif position < summary:
@@ -102,11 +103,11 @@ class ChunkedContainer(Container):
             file.seek(position)
             return self._unpack(file)
 
-    def _records_in(self, chunk: int, channels: dict[int, Channel], report: Report) -> Iterator[Record]:
+    def _records_in(self, chunk: int, report: Report) -> Iterator[Record]:
         try:
             stream = BytesIO(content := self.chunk(chunk))
             while stream.tell() < len(content):
-                if isinstance(step := self._step(stream, channels, chunk), Record):
+                if isinstance(step := self._step(stream, chunk), Record):
                     yield step
         except DAMAGE:
             report(f"the chunk at byte {chunk:,} is damaged or over {MAX_CHUNK_BYTES // MB} MB, and was skipped")
@@ -135,5 +136,9 @@ def decompress(data: bytes, method: str, size: int = MAX_CHUNK_BYTES) -> bytes:
         raise ValueError(error) from None
 
 
-def channel(topic: str, kind: str, *, ros1: bool) -> Channel:
-    return Channel("/" + topic.strip("/"), kind.replace("/msg/", "/"), ros1)
+def channel(topic: str, kind: str, encoding: str) -> Channel:
+    """A type that is serialised in neither of ROS's ways gets a name that nothing reads."""
+    kind = (
+        kind.replace("/msg/", "/") if encoding in ("ros1", "cdr") else f"{kind} as {encoding or 'plain bytes'}".strip()
+    )
+    return Channel("/" + topic.strip("/"), kind, encoding == "ros1")

@@ -15,12 +15,22 @@ from semodepth.io.images import MAX_PIXELS, as_rgb, decode_image
 
 IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
 CAMERA_INFO = "sensor_msgs/CameraInfo"
-POINT_CLOUD, RADAR_SCAN = "sensor_msgs/PointCloud2", "radar_msgs/RadarScan"
+RADAR_SCAN, RADAR_TRACKS = "radar_msgs/RadarScan", "radar_msgs/RadarTracks"
+CLOUDS = ("sensor_msgs/PointCloud2", "sensor_msgs/PointCloud", RADAR_SCAN, RADAR_TRACKS)
 ODOMETRY = "nav_msgs/Odometry"
 TRANSFORMS = ("tf2_msgs/TFMessage", "tf/tfMessage")
 
 _RETURN_FIELDS = ("range", "azimuth", "elevation", "doppler_velocity", "amplitude")
+_TRACK_FIELDS = (
+    "uint8[16] uuid",
+    "geometry_msgs/Point position",
+    *(f"geometry_msgs/Vector3 {name}" for name in ("velocity", "acceleration", "size")),
+    "uint16 classification",
+    *(f"float32[6] {name}_covariance" for name in ("position", "velocity", "acceleration", "size")),
+)
 _DEFINITIONS = {
+    "radar_msgs/msg/RadarTrack": "\n".join(_TRACK_FIELDS),
+    "radar_msgs/msg/RadarTracks": "std_msgs/Header header\nradar_msgs/RadarTrack[] tracks",
     "radar_msgs/msg/RadarReturn": "\n".join(f"float32 {name}" for name in _RETURN_FIELDS),
     "radar_msgs/msg/RadarScan": "std_msgs/Header header\nradar_msgs/RadarReturn[] returns",
     **dict.fromkeys(("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"), "geometry_msgs/TransformStamped[] transforms"),
@@ -111,7 +121,14 @@ def image_of(message: Any) -> np.ndarray:
 
 
 def fields_of_message(message: Any) -> Fields:
-    """The columns of a PointCloud2 or RadarScan."""
+    """The columns of any of `CLOUDS`."""
+    if hasattr(message, "tracks"):
+        vectors = [_columns([getattr(track, part) for track in message.tracks]) for part in ("position", "velocity")]
+        return dict(zip(("x", "y", "z", "vx", "vy", "vz"), np.concatenate(vectors), strict=True))
+    if hasattr(message, "channels"):
+        extras = {channel.name or f"unnamed {n}": channel.values for n, channel in enumerate(message.channels, 4)}
+        extras = {name: values for name, values in extras.items() if len(values) == len(message.points)}
+        return extras | dict(zip("xyz", _columns(message.points), strict=True))
     if hasattr(message, "returns"):
         table = np.array([[getattr(point, name) for name in _RETURN_FIELDS] for point in message.returns])
         names = ("range", "azimuth_rad", "elevation_rad", *_RETURN_FIELDS[3:])
@@ -134,7 +151,11 @@ def fields_of_message(message: Any) -> Fields:
 def document_of(info: Any) -> Document:
     """A CameraInfo as the calibration file that it came from."""
     entries = {key.lower(): np.asarray(value).tolist() for key, value in vars(info).items()}
-    return Document({**entries, "roi": vars(info.roi), "rectification_matrix": entries["r"]})
+    return Document({**entries, "roi": vars(info.roi)})
+
+
+def _columns(vectors: list[Any]) -> np.ndarray:
+    return np.array([(vector.x, vector.y, vector.z) for vector in vectors], np.float64).reshape(-1, 3).T
 
 
 def _rows(message: Any, count: int, used_bytes: int) -> np.ndarray:

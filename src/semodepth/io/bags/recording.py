@@ -3,14 +3,11 @@
 import shutil
 import tempfile
 import weakref
-from array import array
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from semodepth.errors import InputError
 from semodepth.io.bags import mcap, messages, ros1, sqlite
@@ -18,6 +15,8 @@ from semodepth.io.bags.container import DAMAGE, Container, Record, decompress, z
 from semodepth.io.bags.files import bag_files
 from semodepth.io.bags.messages import Channel
 from semodepth.io.bags.tf import Track, TransformTree
+from semodepth.io.bags.topic import Topic, TopicBuilder
+from semodepth.io.columns import surveyed
 from semodepth.io.files import about
 
 _CONTAINERS: dict[bytes, Callable[[Path], Container]] = {
@@ -25,48 +24,32 @@ _CONTAINERS: dict[bytes, Callable[[Path], Container]] = {
     mcap.MAGIC: mcap.McapFile,
     sqlite.MAGIC: sqlite.SqliteFile,
 }
-_INDEXED = {*messages.IMAGES, messages.CAMERA_INFO, messages.POINT_CLOUD, messages.RADAR_SCAN}
+_INDEXED = {*messages.IMAGES, messages.CAMERA_INFO, *messages.CLOUDS}
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _MOST_EXPANSION = 200  # of a file that ROS 2 compressed whole
 
 
-@dataclass
-class Topic:
-    """One topic's messages, in order of their header stamps."""
-
-    channel: Channel
-    frame: str  # of its first message
-    stamps_ns: np.ndarray  # (N,) int64
-    delay_ns: int  # typically, from a message's stamp to its recording
-    places: np.ndarray = field(repr=False)  # (N, 4) int64: the file, then the place in it
-
-    @property
-    def name(self) -> str:
-        return self.channel.topic
-
-    def nearest(self, time_ns: int) -> int:
-        """The index of the message nearest in time."""
-        after = int(np.searchsorted(self.stamps_ns, time_ns))
-        neighbours = {max(after - 1, 0), min(after, len(self.stamps_ns) - 1)}
-        return min(neighbours, key=lambda index: (abs(int(self.stamps_ns[index]) - time_ns), index))
-
-
 class Recording:
-    """Keeps 40 bytes a message and reads any one on demand. `damage` says what could not be indexed."""
+    """Keeps 80 bytes a message and reads any one on demand. `damage` says what could not be indexed."""
 
     def __init__(self, path: Path) -> None:
         self.transforms = TransformTree()
         self.odometry: dict[str, Track] = {}  # by topic
         self.damage: list[str] = []
-        self.unread: dict[str, str] = {}  # the types of the other topics
         self._files: list[Container] = []
-        self._found: dict[Channel, tuple[str, array[int]]] = {}
+        builders: dict[tuple[str, str], TopicBuilder] = {}
         unreadable: Counter[str] = Counter()
+        counts: Counter[str] = Counter()
         parts = bag_files(path)
         for part in parts:
             try:
                 with about(part):
-                    self._index(part, unreadable)
+                    for record in self._records(part):
+                        counts[record.channel.topic] += 1
+                        try:
+                            self._add(record, builders)
+                        except DAMAGE:
+                            unreadable[record.channel.topic] += 1
             except InputError as error:  # a crash can leave a last part with next to nothing in it
                 if len(parts) == 1:
                     raise
@@ -74,44 +57,55 @@ class Recording:
         self.damage += [f"{path}: {n} unreadable message(s) on {topic} were skipped" for topic, n in unreadable.items()]
         for poses in (self.transforms, *self.odometry.values()):
             poses.sort()
-        self.topics = [_sorted_topic(channel, *self._found.pop(channel)) for channel in sorted(self._found)]
+        self.topics = [builders.pop(key).build() for key in sorted(builders)]
+        indexed = {topic.name for topic in self.topics}
+        self.others = {  # the type of each topic that is not among `topics`, and how many messages it has
+            channel.topic: (channel.kind, counts[channel.topic])
+            for file in self._files
+            for channel in file.channels.values()
+            if channel.topic not in indexed
+        }
 
     def read(self, topic: Topic, index: int) -> Any:
         """The deserialised message."""
-        file, *place = topic.places[index].tolist()
+        entry = topic.entries[index]
+        channel = Channel(topic.name, topic.kind, bool(entry["ros1"]))
         try:
-            data = _plain(self._files[file].read(tuple(place)), topic.channel)
+            data = _plain(self._files[entry["file"]].read(tuple(entry["place"].tolist())), channel)
         except DAMAGE:
             raise InputError("the message's part of the file is damaged.") from None
-        return messages.deserialise(data, topic.channel)
+        return messages.deserialise(data, channel)
 
-    def _index(self, path: Path, unreadable: Counter[str]) -> None:
+    def survey(self, topic: Topic) -> Iterator[Any]:
+        """The readable ones among messages that are spread over the topic."""
+        for index in surveyed(len(topic)):
+            with suppress(InputError):
+                yield self.read(topic, index)
+
+    def _records(self, path: Path) -> Iterator[Record]:
         self._files.append(self._open(path))
-        for record in self._files[-1].records(lambda damage: self.damage.append(f"{path}: {damage}")):
-            try:
-                self._add(record)
-            except DAMAGE:
-                unreadable[record.channel.topic] += 1
+        return self._files[-1].records(lambda damage: self.damage.append(f"{path}: {damage}"))
 
-    def _add(self, record: Record) -> None:
+    def _add(self, record: Record, builders: dict[tuple[str, str], TopicBuilder]) -> None:
         channel = record.channel
         if channel.kind in messages.TRANSFORMS:
             message = messages.deserialise(_plain(record.data, channel), channel)
             self.transforms.add(message, static=channel.topic.endswith("static"))
         elif channel.kind == messages.ODOMETRY:
-            message = messages.deserialise(_plain(record.data, channel), channel)
-            frames = messages.frame_name(message.header.frame_id), messages.frame_name(message.child_frame_id)
-            track, pose = self.odometry.get(channel.topic) or Track(*frames), message.pose.pose
-            if (track.parent, track.child) != frames:
-                raise ValueError("the pose of another frame")
-            track.add(messages.stamp_of(message.header), pose.position, pose.orientation)
-            self.odometry[channel.topic] = track
+            self._add_odometry(channel.topic, messages.deserialise(_plain(record.data, channel), channel))
         elif channel.kind in _INDEXED:
-            stamp_ns, frame = messages.header_of(_plain(record.data, channel), channel)
-            _, entries = self._found.setdefault(channel, (frame, array("q")))
-            entries.extend((stamp_ns, record.logged_ns, len(self._files) - 1, *record.place))
-        else:
-            self.unread[channel.topic] = channel.kind
+            header = messages.header_of(data := _plain(record.data, channel), channel)
+            if (key := channel[:2]) not in builders:
+                builders[key] = TopicBuilder(*key)
+            builders[key].add(record, len(self._files) - 1, data, *header)
+
+    def _add_odometry(self, topic: str, message: Any) -> None:
+        frames = messages.frame_name(message.header.frame_id), messages.frame_name(message.child_frame_id)
+        track, pose = self.odometry.get(topic) or Track(*frames), message.pose.pose
+        if (track.parent, track.child) == frames:
+            with suppress(ValueError):  # odometry that measures only speed leaves its pose at zero
+                track.add(messages.stamp_of(message.header), pose.position, pose.orientation)
+                self.odometry[topic] = track
 
     def _open(self, path: Path) -> Container:
         if path.suffix == ".zstd":
@@ -141,10 +135,3 @@ class Recording:
 def _plain(data: bytes, channel: Channel) -> bytes:
     """ROS 2 can compress each message on its own."""
     return decompress(data, "zstd") if not channel.ros1 and data.startswith(_ZSTD_MAGIC) else data
-
-
-def _sorted_topic(channel: Channel, frame: str, entries: "array[int]") -> Topic:
-    table = np.asarray(entries).reshape(-1, 6)
-    stamps = table[:, 0] if table[:, 0].any() else table[:, 1]  # some drivers leave the stamp at zero
-    order = np.argsort(stamps, kind="stable")
-    return Topic(channel, frame, stamps[order], int(np.median(table[:, 1] - stamps)), table[order, 2:])

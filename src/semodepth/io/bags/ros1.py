@@ -8,7 +8,6 @@ from rosbags.rosbag1.reader import Header, RecordType
 
 from semodepth.errors import InputError
 from semodepth.io.bags.container import DAMAGE, ChunkedContainer, Record, channel, decompress, take
-from semodepth.io.bags.messages import Channel
 
 MAGIC = b"#ROSBAG V2.0\n"
 
@@ -25,16 +24,16 @@ class Ros1File(ChunkedContainer):
             raise InputError("the bag is encrypted. Run `rosbag decrypt` on it.")
         return len(MAGIC), summary if 0 < summary <= size else None
 
-    def _step(self, stream: BinaryIO, channels: dict[int, Channel], chunk: int) -> Record | int | None:
+    def _step(self, stream: BinaryIO, chunk: int) -> Record | int | None:
         start = stream.tell()
         header = _header(stream)
         kind = header.get_uint8("op")
         if kind == RecordType.CONNECTION:
             message_type = _header(stream).get_string("type")
-            channels[header.get_uint32("conn")] = channel(header.get_string("topic"), message_type, ros1=True)
+            self.channels[header.get_uint32("conn")] = channel(header.get_string("topic"), message_type, "ros1")
             return None
         size = _length(stream)
-        if kind == RecordType.MSGDATA and (source := channels.get(header.get_uint32("conn"))):
+        if kind == RecordType.MSGDATA and (source := self.channels.get(header.get_uint32("conn"))):
             return Record(source, header.get_time("time"), (chunk, stream.tell(), size), take(stream, size))
         # A chunk that was never closed states no size, so its records are met next, as if outside it.
         stream.seek(size, os.SEEK_CUR)

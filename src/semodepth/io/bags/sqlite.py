@@ -16,8 +16,9 @@ class SqliteFile(Container):
     def records(self, report: Report) -> Iterator[Record]:
         try:
             with closing(self._connect()) as database:
-                topics = database.execute("SELECT id, name, type FROM topics WHERE serialization_format = 'cdr'")
-                channels = {key: channel(str(topic), str(kind), ros1=False) for key, topic, kind in topics}
+                topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
+                for key, topic, kind, encoding in topics:  # some writers leave the format blank
+                    self.channels[key] = channel(str(topic), str(kind), str(encoding or "cdr").lower())
                 (pages,), (page_size,) = (
                     database.execute(f"PRAGMA {n}").fetchone() for n in ("page_count", "page_size")
                 )
@@ -25,8 +26,8 @@ class SqliteFile(Container):
                 if cut_off:
                     report("the recording is cut off, and was read as far as it goes")
                 for key, topic, logged_ns, data in _rows(database, (lambda _: None) if cut_off else report):
-                    if topic in channels and isinstance(data, bytes) and isinstance(logged_ns, int):
-                        yield Record(channels[topic], logged_ns, (key, 0, 0), data)
+                    if topic in self.channels and isinstance(data, bytes) and isinstance(logged_ns, int):
+                        yield Record(self.channels[topic], logged_ns, (key, 0, 0), data)
         except (sqlite3.Error, UnicodeError) as error:
             raise InputError(f"this is not a readable ROS 2 bag ({error}). Copy or record it again.") from None
 

@@ -67,17 +67,21 @@ class TransformTree:
     def __init__(self) -> None:
         self._tracks: dict[str, Track] = {}  # by child
         self._moving: set[str] = set()
-        self.conflicts: dict[str, tuple[str, str]] = {}  # frames that were given two parents; the second is used
+        self.redefined: set[str] = set()  # frames whose parent or static pose changes; the last one is used
 
     def add(self, message: Any, *, static: bool) -> None:
         """Take in a TFMessage. A static transform holds at all times, and the latest one wins."""
         for stamped in message.transforms:
             child, parent = frame_name(stamped.child_frame_id), frame_name(stamped.header.frame_id)
             old = self._tracks.get(child)
-            if old and old.parent != parent:
-                self.conflicts[child] = old.parent, parent
             track = old if old and old.parent == parent and not static else Track(parent, child)
             track.add(stamp_of(stamped.header), stamped.transform.translation, stamped.transform.rotation)
+            if (
+                old
+                and old is not track
+                and (old.parent != parent or not np.allclose(old.at(0), track.at(0), atol=1e-3))
+            ):
+                self.redefined.add(child)
             self._tracks[child] = track
 
     def sort(self) -> None:
