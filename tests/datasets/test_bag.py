@@ -128,6 +128,8 @@ def test_poses_and_the_motion_between_stamps_come_from_tf_or_odometry(tmp_path, 
     frame, later = (sample.frame for sample in open_dataset(writer.path).samples())
     np.testing.assert_allclose(frame.returns.points[:, 2], returns_of(0).points[:, 2] - 30 * 0.02, atol=1e-4)
     np.testing.assert_allclose([frame.world_from_camera, frame.rig_from_camera], [rigs.BASE_FROM_CAMERA] * 2, atol=1e-9)
+    still = open_dataset(writer.path).calibration(0)
+    np.testing.assert_allclose([*still.camera_from.values()], [*CALIBRATION.camera_from.values()], atol=1e-9)
     assert (frame.sequence, later.world_from_camera) == ("drive", None)
 
 

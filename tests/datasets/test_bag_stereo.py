@@ -94,7 +94,7 @@ def test_rectified_acts_alike_wherever_the_intrinsics_come_from(tmp_path, topic,
 @pytest.mark.parametrize("keeps_mounts", [True, False])
 def test_the_calibration_of_a_capture_can_be_written_and_given_back(tmp_path, keeps_mounts):
     pixels(tmp_path, "image_rect", "a", is_own=False, left_frame="a")
-    calibration = open_dataset(tmp_path / "drive").capture(0).calibration
+    calibration = open_dataset(tmp_path / "drive").calibration(0)
     write_calibration(tmp_path / "a.yaml", calibration if keeps_mounts else replace(calibration, camera_from={}))
     frame = open_dataset(tmp_path / "drive", Selection(calib=tmp_path / "a.yaml")).sample(0).frame
     np.testing.assert_allclose(frame.returns.points[:, :2], RECTIFIED_PIXELS, atol=0.01)

@@ -215,6 +215,7 @@ def test_a_frame_knows_its_time_pose_and_raw_doppler(download):
     np.testing.assert_allclose(frame.world_from_camera[:3, 3], np.add(CAMERA_AT, (600 + SPEED * seconds, 1600, 0)))
     np.testing.assert_allclose([*frame.rig_from_camera[:3, 3], *frame.up], [*CAMERA_AT, 0, -1, 0], atol=1e-9)
     assert frame.camera_height_m == 1.5
+    np.testing.assert_allclose(dataset.calibration(1).extrinsic("radar")[:3, 3], (0, 1, 1.9), atol=1e-9)
     np.testing.assert_allclose([frame.scans["radar"].cloud.doppler, frame.returns.doppler], [[-10], [2]], rtol=0.01)
     np.testing.assert_allclose((frame.world_from_camera @ sample.boxes.poses)[:, :3, 3], [(600, 1630, 1)])
     assert sample.boxes.sizes.tolist() == [[4, 2, 2]] and dataset.sample(1).boxes is None

@@ -1,7 +1,10 @@
 """Planning, resuming, sharding, and the prepared folder as data."""
 
 import json
+import os
+import shlex
 import shutil
+import sys
 from collections import Counter
 from types import SimpleNamespace
 
@@ -34,7 +37,7 @@ def out(tmp_path):
 
 
 def targets(folder):
-    return {path.name: read_target(path).tobytes() for path in folder.rglob("*.npz")}
+    return {path.name: read_target(path).tobytes() for path in folder.glob("targets/*/*/[!.]*.npz")}
 
 
 def test_the_prepared_folder_is_data(cli, whole, out):
@@ -97,7 +100,7 @@ def test_a_run_stopped_in_mid_write_resumes(whole, out, tmp_path, monkeypatch):
     prepare(plan := make_plan(whole, out))
     assert (plan.finished, plan.pending) == (4, 5)
     assert targets(out) == targets(tmp_path / "unbroken")
-    assert not list(out.rglob("*.partial"))
+    assert not list(out.rglob("*partial*"))
 
 
 def test_missing_sweeps_are_reported_first_and_filled_in_later(download, out, caplog):
@@ -172,3 +175,62 @@ def test_format_1_still_opens_and_a_later_one_says_to_upgrade(download, out):
     (out / "prepared.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="Upgrade"):
         open_dataset(out)
+
+
+def change_table(download, name, change):
+    rows = json.loads((path := download / f"v1.0-mini/{name}.json").read_text())
+    for row in rows:
+        change(row)
+    path.write_text(json.dumps(rows))
+
+
+def test_a_target_is_made_again_when_anything_that_shapes_it_changes(download, out, tmp_path):
+    def remade():
+        prepare(plan := make_plan(download, out, Selection("val"), monocular=tmp_path))
+        return plan.pending
+
+    for n in 0, 2, 4:
+        write_depth(tmp_path / f"scene-0003__CAM_FRONT__{n}.npy", np.full((12, 16), 90.0))
+    assert (remade(), remade()) == (3, 0)
+    write_depth(tmp_path / "scene-0003__CAM_FRONT__2.npy", np.full((6, 8), 90.0))
+    assert remade() == 1
+    change_table(download, "sample_annotation", lambda row: row.update(size=[3, 3, 3]))
+    assert remade() == 3
+    np.zeros(10, np.float32).tofile(download / "sweeps/LIDAR_TOP/scene-0003__LIDAR_TOP__1.pcd.bin")
+    assert remade() == 3
+    change_table(download, "calibrated_sensor", lambda row: row.update(translation=[*row["translation"][:2], 1.4]))
+    with pytest.raises(InputError, match="another camera or pose"):
+        open_dataset(out).sample(0, dense=True)
+    assert remade() == 3
+    shutil.rmtree(download / "sweeps")
+    assert remade() == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [("--scenes", "scene-0003", "--cameras", "CAM_BACK"), ("--split", "val_papers"), ("--split", "train"), ()],
+)
+def test_the_printed_command_opens_what_was_prepared(cli, whole, tmp_path, options):
+    printed = cli("prepare", whole, "-o", out := tmp_path / "my targets", "--workers", 1, *options).out
+    _, _, folder, *words = shlex.split(printed.partition("with: ")[2])
+    given = dict(zip(words[::2], words[1::2], strict=True))
+    scenes, cameras = (tuple(filter(None, [given.get(option)])) for option in ("--scenes", "--cameras"))
+    split = given.get("--split", None if scenes else "train")  # as `train` chooses
+    dataset = open_dataset(folder, Selection(split, scenes, cameras))
+    assert has_split(folder, split or "all") and len(dataset) == len(targets(out))
+    assert all(dataset.sample(index, dense=True).dense.shape == (48, 64) for index in range(len(dataset)))
+
+
+def test_scenes_that_were_prepared_for_different_cameras(whole, out):
+    for name, camera in {"scene-0001": "CAM_FRONT", "scene-0003": "CAM_BACK"}.items():
+        prepare(make_plan(whole, out, Selection(scenes=(name,), cameras=(camera,))))
+    dataset = open_dataset(out)
+    assert sorted(f"{dataset.name(index)}.npz" for index in range(len(dataset))) == sorted(targets(out))
+    sample = open_dataset(out, Selection(scenes=("scene-0003",))).sample(0, truth=True, dense=True)
+    assert (sample.frame.frame_id, len(sample.boxes)) == ("CAM_BACK", 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_a_download_whose_name_is_not_utf8(download, out):
+    prepare(make_plan(download.rename(download.with_name(os.fsdecode(b"caf\xe9"))), out, Selection("val")))
+    assert len(open_dataset(out)) == 3

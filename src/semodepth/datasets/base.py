@@ -11,7 +11,7 @@ import numpy as np
 from semodepth.config.radar import RadarOptions
 from semodepth.errors import InputError
 from semodepth.frame import Capture, Frame
-from semodepth.geometry import Boxes, CalibrationError
+from semodepth.geometry import Boxes, Calibration, CalibrationError
 
 
 class DamagedFrame(InputError):
@@ -106,7 +106,11 @@ class RawDataset(Dataset):
 
     @abstractmethod
     def capture(self, index: int, *, lidar: bool = False) -> Capture:
-        """What the sensors gave for a frame, unchecked."""
+        """What the sensors gave for a frame, unchecked. Its mounts include the rig's motion since each one's stamp."""
+
+    @abstractmethod
+    def calibration(self, index: int) -> Calibration:
+        """The frame's calibration as a file would state it: every sensor's mount, with no motion in it."""
 
 
 def is_often(count: int, total: int) -> bool:

@@ -7,6 +7,7 @@ from semodepth.datasets.base import RawDataset, Sample, Selection
 from semodepth.datasets.lists import image_stems
 from semodepth.errors import InputError
 from semodepth.frame import Capture
+from semodepth.geometry import Calibration
 from semodepth.io.calibration import read_calibration
 from semodepth.io.clouds import read_cloud
 from semodepth.io.images import read_image
@@ -45,6 +46,9 @@ class ViewOfDelft(RawDataset):
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
         capture = self.capture(index, lidar=truth)
         return Sample(capture.frame(checked=False), capture.truth())
+
+    def calibration(self, index: int) -> Calibration:
+        return self.capture(index, lidar=(self._root / "lidar" / "training" / "velodyne").is_dir()).calibration
 
     def capture(self, index: int, *, lidar: bool = False) -> Capture:
         stem = self._stems[index]

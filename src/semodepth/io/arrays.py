@@ -27,6 +27,12 @@ def read_npy(path: Path, limit: int) -> np.ndarray:
         raise InputError(f"this is not a whole NPY file of numbers ({error}). Save it again with numpy.save.") from None
 
 
+def encode_npy(values: np.ndarray) -> bytes:
+    """`np.save` on a real file would lose the cause of a failed write."""
+    np.save(stream := BytesIO(), values)
+    return stream.getvalue()
+
+
 def write_npy(path: Path, values: np.ndarray) -> None:
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        np.save(file, values)
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(encode_npy(values))

@@ -182,7 +182,7 @@ def sensor_key(name: str) -> str:
 
 def extrinsics_of(document: Document) -> dict[str, np.ndarray]:
     """The 4x4 camera_from_<sensor> matrices, by sensor."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for name in document.entries:
         match = _EXTRINSIC.fullmatch(sensor_key(name))
         if match and (values := document.numbers(name, counts=(12, 16))) is not None:

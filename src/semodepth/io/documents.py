@@ -115,8 +115,8 @@ def _parse_yaml(text: str) -> object:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
-        mend = "YAML forbids tabs here: use spaces." if tabbed else "Check its indentation, colons and brackets."
-        raise InputError(f"line {line + 1} is not valid YAML ({error.problem}). {mend}") from None
+        advice = "YAML forbids tabs here: use spaces." if tabbed else "Check its indentation, colons and brackets."
+        raise InputError(f"line {line + 1} is not valid YAML ({error.problem}). {advice}") from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError("this holds characters that YAML forbids. Save it as plain UTF-8 text.") from None
 

@@ -105,7 +105,9 @@ def find_columns(names: Iterable[str], wanted: Mapping[str, Quantity]) -> dict[s
     found: dict[str, Column] = {}
     for quantity, (known, units) in wanted.items():
         for words in map(str.split, known.split(",")):
-            for name, unit, in_brackets in readings.get("".join(words), []) + readings.get(" ".join(sorted(words)), []):
-                if in_brackets or not unit or unit in units:
-                    found.setdefault(quantity, Column(name, unit, units))
+            for name, stated, in_brackets in readings.get("".join(words), []) + readings.get(
+                " ".join(sorted(words)), []
+            ):
+                if in_brackets or not stated or stated in units:
+                    found.setdefault(quantity, Column(name, stated, units))
     return found

@@ -96,7 +96,7 @@ def read_mask(path: Path | str) -> np.ndarray:
     """(H, W) bool: where the image is neither black nor transparent."""
     with about(path):
         pixels = np.atleast_3d(decode(read_bytes(Path(path), MAX_BYTES), cv2.IMREAD_UNCHANGED))
-        mask = pixels[..., :3].any(axis=2) & pixels[..., 3:].all(axis=2)
+        mask = np.asarray(pixels[..., :3].any(axis=2) & pixels[..., 3:].all(axis=2))
         if mask.all() or (pixels[..., 3:].size and np.ptp(pixels[..., 3]) and not mask.any()):
             raise InputError("this marks everything or nothing. Paint the rig white, and leave the rest black.")
         return mask

@@ -50,8 +50,9 @@ def parse_pcd(content: bytes, limit: int) -> np.ndarray:
 def write_pcd(path: Path, fields: Mapping[str, np.ndarray]) -> None:
     """Write (N,) columns by name, in binary."""
     cloud = PointCloud.from_points(list(fields.values()), list(fields), [column.dtype for column in fields.values()])
+    cloud.save(stream := BytesIO(), Encoding.BINARY)
     with atomic_path(path) as temporary:
-        cloud.save(temporary, Encoding.BINARY)
+        temporary.write_bytes(stream.getvalue())
 
 
 def _header(stream: BytesIO) -> tuple[MetaData, np.dtype]:

@@ -11,7 +11,7 @@ from semodepth.datasets import Selection, open_dataset
 from semodepth.datasets.nuscenes import NuScenes
 from semodepth.datasets.nuscenes.dataset import on_disk
 from semodepth.datasets.nuscenes.index import Index
-from semodepth.datasets.prepared import FORMAT, MANIFEST, Manifest, read_manifest, sweeps_in_target, target_path
+from semodepth.datasets.prepared import FORMAT, MANIFEST, Manifest, Origin, origin_of, read_manifest, target_path
 from semodepth.errors import InputError
 
 PAPER_SWEEPS = 160
@@ -31,6 +31,7 @@ class Job:
 
     windows: dict[int, np.ndarray]  # for each image, the sweeps on disk to draw
     sweeps: np.ndarray  # those to read: the windows', and every key sweep
+    origins: dict[int, Origin]  # for each image
 
 
 @dataclass(frozen=True)
@@ -87,22 +88,19 @@ def make_plan(
     jobs, finished = [], 0
     for scene, present in zip(scenes, _sweeps_on_disk(index, scenes), strict=True):
         windows = {image: _window(index, image, sweeps, present) for image in images[scene_of_image == scene].tolist()}
-        # A target is made again once more of its sweeps have been downloaded.
-        pending = {image: window for image, window in windows.items() if sweeps_in_target(paths[image]) < len(window)}
+        if len(index.boxes(scene)) == 0:
+            raise InputError(
+                f"{index.folder} has no boxes for {index.scenes[scene].name}, so its moving objects would smear. "
+                "Prepare the training split; scoring needs no preparation."
+            )
+        origins = _origins(index, scene, present, windows, monocular)
+        pending = {
+            image: window for image, window in windows.items() if _is_due(origin_of(paths[image]), origins[image])
+        }
         finished += len(windows) - len(pending)
         if pending:
-            jobs.append(
-                Job(pending, np.unique(np.concatenate([present[index.records["is_key"][present]], *pending.values()])))
-            )
-            if len(index.boxes(scene)) == 0:
-                raise InputError(
-                    f"{index.folder} has no boxes for {index.scenes[scene].name}, so its moving objects would smear. "
-                    "Prepare the training split; scoring needs no preparation."
-                )
-    if monocular:
-        estimates = (monocular_path(monocular, index, image) for job in jobs for image in job.windows)
-        if absent := next((path for path in estimates if not path.is_file()), None):
-            raise InputError(f"{absent} is missing. --monocular needs a depth map for every chosen image.")
+            needed = np.unique(np.concatenate([present[index.records["is_key"][present]], *pending.values()]))
+            jobs.append(Job(pending, needed, origins))
     target_folders = {path.parent for path in paths.values()}
     disk_bytes, core_seconds = _estimate(index, jobs)
     _check_space(folder, disk_bytes)
@@ -111,6 +109,35 @@ def make_plan(
 
 def monocular_path(folder: Path, index: Index, image: int) -> Path:
     return folder / f"{index.path(image).stem}.npy"
+
+
+def _origins(
+    index: Index, scene: int, present: np.ndarray, windows: dict[int, np.ndarray], monocular: Path | None
+) -> dict[int, Origin]:
+    """All that shapes each image's target. Files are known by their size and time of change."""
+    boxes = index.boxes(scene)
+    labels = b"".join(boxes[name].tobytes() for name in ("size", "translation", "rotation"))
+    of_scene = index.digest(present, labels, *(_state(index.folder.parent / name) for name in index.filenames(present)))
+    origins = {}
+    for image, window in windows.items():
+        estimate = monocular and monocular_path(monocular, index, image)
+        if estimate and not estimate.is_file():
+            raise InputError(f"{estimate} is missing. --monocular needs a depth map for every chosen image.")
+        inputs = index.digest([image], of_scene.to_bytes(8), _state(estimate) if estimate else b"")
+        origins[image] = Origin(len(window), index.digest([image]), inputs)
+    return origins
+
+
+def _state(path: Path) -> bytes:
+    status = path.stat()
+    return f"{status.st_size} {int(status.st_mtime)};".encode()
+
+
+def _is_due(stored: Origin, now: Origin) -> bool:
+    """Whether a target must be made. One is kept if sweeps that it was made from have since been deleted."""
+    if stored.sweeps < now.sweeps or stored.view not in (0, now.view):
+        return True
+    return stored.sweeps == now.sweeps and stored.inputs not in (0, now.inputs)
 
 
 def _check_space(folder: Path, disk_bytes: int) -> None:

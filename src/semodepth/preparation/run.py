@@ -1,6 +1,5 @@
 """Carrying out a plan, a scene to a process."""
 
-import logging
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -8,8 +7,6 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import cv2
-from rich.console import Console
-from rich.progress import Progress
 
 from semodepth.datasets.nuscenes.index import Index
 from semodepth.datasets.prepared import MANIFEST, target_path, write_manifest, write_target
@@ -17,8 +14,7 @@ from semodepth.errors import InputError
 from semodepth.io.depth import read_depth
 from semodepth.preparation.plan import Job, Plan, monocular_path
 from semodepth.preparation.scene import SceneLidar
-
-log = logging.getLogger(__name__)
+from semodepth.progress import progress
 
 
 def prepare(plan: Plan, workers: int = 1) -> None:
@@ -27,13 +23,9 @@ def prepare(plan: Plan, workers: int = 1) -> None:
         write_manifest(plan.folder, plan.manifest)
     for folder in plan.target_folders:  # so that training notices a scene that no shard has reached
         folder.mkdir(parents=True, exist_ok=True)
-    console, done = Console(stderr=True), 0
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Preparing", total=plan.pending)
+    with progress("Preparing", plan.pending) as advance:
         for count in _run_jobs(plan, min(workers, len(plan.jobs))):
-            progress.update(task, completed=(done := done + count))
-            if not console.is_terminal:
-                log.info(f"{done:,} of {plan.pending:,} targets")
+            advance(count)
 
 
 def _run_jobs(plan: Plan, workers: int) -> Iterator[int]:
@@ -57,5 +49,5 @@ def _run_job(job: Job, index: Index, folder: Path, monocular: Path | None) -> in
         if monocular:
             camera = index.camera(image)
             estimate = cv2.resize(read_depth(monocular_path(monocular, index, image)), (camera.width, camera.height))
-        write_target(target_path(folder, index, image), lidar.target(image, window, estimate), len(window))
+        write_target(target_path(folder, index, image), lidar.target(image, window, estimate), job.origins[image])
     return len(job.windows)

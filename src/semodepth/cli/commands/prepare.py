@@ -1,12 +1,17 @@
 import logging
 import os
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from semodepth.cli import options
 from semodepth.errors import InputError
+
+if TYPE_CHECKING:
+    from semodepth.datasets import Selection
+    from semodepth.preparation import Plan
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -36,6 +41,21 @@ def run(
     logging.getLogger(__name__).info(plan.describe(workers))
     if not dry_run:
         prepare(plan, workers)
-        print(
-            f"{plan.finished + plan.pending:,} targets are ready. Train on them with: semodepth train {output} -o RUN"
-        )
+        ready = f"{plan.finished + plan.pending:,} targets are ready. "
+        ready += "Once every shard is done, train" if int(parts) > 1 else "Train"
+        print(f"{ready} on them with: {_train_command(output, plan, selection)}")
+
+
+def _train_command(folder: Path, plan: "Plan", selection: "Selection") -> str:
+    """`train` takes the train split unless it is told otherwise."""
+    from semodepth.datasets.nuscenes.splits import splits_of
+
+    words = ["semodepth", "train", str(folder)]
+    if not all("train" in splits_of(view.parent.name) for view in plan.target_folders):
+        if selection.scenes:
+            words += ["--scenes", ",".join(selection.scenes)]
+        if selection.split or not selection.scenes:
+            words += ["--split", selection.split or "all"]
+        if selection.cameras:
+            words += ["--cameras", ",".join(selection.cameras)]
+    return shlex.join([*words, "-o", "RUN"])

@@ -137,14 +137,37 @@ class Bag(RawDataset):
         with about(f"{self.path}, {self._images.name} at {time_ns / 1e9:.3f} s", DamagedFrame):
             image = messages.image_of(self._recording.read(self._images, position))
         radars, lidars = (
-            {sensor.keys[0]: sensor for sensor in sensors if sensor.paired[position] >= 0}
+            [sensor for sensor in sensors if sensor.paired[position] >= 0]
             for sensors in (self._radars, self._lidars if lidar and not self._topics.lidar_doubt else [])
         )
-        sensors, motion = {**radars, **lidars}, self._motions[frame]
+        stamps = {sensor: int(sensor.topic.stamps_ns[sensor.paired[position]]) for sensor in radars + lidars}
+        calibration, in_world, on_rig = self._placed(position, stamps)
+        with about(self.path):
+            scans, sweeps = (
+                {sensor.keys[0]: sensor.read(sensor.paired[position]) for sensor in some} for some in (radars, lidars)
+            )
+        name = self.name(index)
+        return Capture(image, calibration, scans, sweeps, name, time_ns, frame, self._sequence, None, in_world, on_rig)
+
+    def calibration(self, index: int) -> Calibration:
+        position, tree = self._chosen[index], self._recording.transforms
+        frame, time_ns = self._images.frame(position), int(self._images.stamps_ns[position])
+        lidars = [
+            lidar
+            for lidar in self._lidars
+            if self._given_mount(lidar) is not None or tree.lookup(frame, lidar.frame, time_ns) is not None
+        ]
+        return self._placed(position, dict.fromkeys(self._radars + lidars, time_ns))[0]
+
+    def _placed(
+        self, position: int, stamps_ns: dict[Sensor, int]
+    ) -> tuple[Calibration, np.ndarray | None, np.ndarray | None]:
+        """An image's calibration for scans of these times, its world_from_camera and its rig_from_camera."""
+        motion, time_ns = self._motions[self._images.frame(position)], int(self._images.stamps_ns[position])
         with about(self._source, CalibrationError):
-            by_tf = any(self._given_mount(sensor) is None for sensor in sensors.values())
+            by_tf = any(self._given_mount(sensor) is None for sensor in stamps_ns)
             optics = self._camera.optics(position, placed_by_tf=by_tf)
-            mounts = {name: self._mount(sensor, position, optics) for name, sensor in sensors.items()}
+            mounts = {sensor.keys[0]: self._mount(sensor, ns, position, optics) for sensor, ns in stamps_ns.items()}
             calibration = with_rig_facts(Calibration(optics.camera, mounts, self._fields, self._source), self._document)
         in_world, on_rig = (
             None if pose is None else pose @ invert(optics.image_from_frame)
@@ -152,24 +175,15 @@ class Bag(RawDataset):
         )
         if calibration.up is None and on_rig is not None:
             calibration = replace(calibration, up=infer_up([("vehicle", invert(on_rig)), *mounts.items()]))
-        with about(self.path):
-            scans, sweeps = (
-                {name: sensor.read(sensor.paired[position]) for name, sensor in some.items()}
-                for some in (radars, lidars)
-            )
-        name = self.name(index)
-        return Capture(image, calibration, scans, sweeps, name, time_ns, frame, self._sequence, None, in_world, on_rig)
+        return calibration, in_world, on_rig
 
     def _given_mount(self, sensor: Sensor) -> np.ndarray | None:
         return next((self._given[key] for key in sensor.keys if key in self._given), None)
 
-    def _mount(self, sensor: Sensor, position: int, optics: Optics) -> np.ndarray:
+    def _mount(self, sensor: Sensor, sensor_ns: int, position: int, optics: Optics) -> np.ndarray:
         """4x4 into the image's frame, with the vehicle's motion between the two stamps where that was recorded."""
         tree, camera = self._recording.transforms, self._images.frame(position)
-        image_ns, sensor_ns = (
-            int(self._images.stamps_ns[position]),
-            int(sensor.topic.stamps_ns[sensor.paired[position]]),
-        )
+        image_ns = int(self._images.stamps_ns[position])
         if (given := self._given_mount(sensor)) is not None:
             mount = invert(optics.image_from_frame) @ optics.image_from_given @ given
         elif not (camera and sensor.frame) or (mount := tree.lookup(camera, sensor.frame, sensor_ns)) is None:

@@ -91,11 +91,15 @@ class NuScenes(RawDataset):
         keys = {**radar_keys, **lidar_keys}
         mounts = dict(zip(keys, self._camera_from(list(keys.values()), record), strict=True))
         in_world, on_rig = tables.world_from_sensor([record])[0], tables.ego_from_sensor([record])[0]
-        # nuScenes' ego frame lies on the road. Nothing is known of others that share its layout.
-        height_m = float(on_rig[2, 3]) if "RADAR_FRONT" in tables.channels else None
-        calibration = Calibration(camera, mounts, source=str(tables.folder), camera_height_m=height_m, up=on_rig[2, :3])
+        calibration = self._calibration(record, mounts, on_rig)
         scene, frame_id, time_ns = self.moment(index)
         return Capture(image, calibration, radars, lidars, path.stem, time_ns, frame_id, scene, None, in_world, on_rig)
+
+    def calibration(self, index: int) -> Calibration:
+        record = int(self.images[index])
+        keys = {**self._radar_keys(record), **self._key_records(record, self.index.sensors("lidar"))}
+        on_rig = self.index.ego_from_sensor([record, *keys.values()])
+        return self._calibration(record, dict(zip(keys, invert(on_rig[0]) @ on_rig[1:], strict=True)), on_rig[0])
 
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
         tables, record = self.index, int(self.images[index])
@@ -111,6 +115,12 @@ class NuScenes(RawDataset):
             boxes=None if objects is None else objects.moved(invert(tables.world_from_sensor([record])[0])),
             sweep=None if objects is None else capture.sweep(),
         )
+
+    def _calibration(self, image: int, mounts: dict[str, np.ndarray], rig_from_camera: np.ndarray) -> Calibration:
+        # nuScenes' ego frame lies on the road. Nothing is known of others that share its layout.
+        height_m = float(rig_from_camera[2, 3]) if "RADAR_FRONT" in self.index.channels else None
+        camera, source = self.index.camera(image), str(self.index.folder)
+        return Calibration(camera, mounts, source=source, camera_height_m=height_m, up=rig_from_camera[2, :3])
 
     def _accumulated(self, image: int, camera: Camera) -> Returns:
         """The returns of each radar's key sweep and of those before it."""

@@ -1,5 +1,6 @@
 """Look-ups in the joined tables: files, poses, cameras and boxes."""
 
+import hashlib
 from functools import cached_property
 from pathlib import Path
 
@@ -78,6 +79,15 @@ class Index:
                 "Add them to calibrated_sensor.json and sample_data.json."
             )
         return Camera(int(row["width"]), int(row["height"]), fx, fy, cx, cy)
+
+    def digest(self, records: np.ndarray | list[int], *extras: bytes) -> int:
+        """A positive number that changes with the records' times, sizes, poses and mounts, or with the extras."""
+        rows = self.records[records]
+        mounts = self._arrays["calibrations"][rows["calibration"]]
+        columns = [rows[name] for name in ("time", "width", "height", "translation", "rotation")]
+        columns += [mounts[name] for name in ("translation", "rotation", "intrinsic")]
+        content = b"".join([*(column.tobytes() for column in columns), *extras])
+        return 1 + int.from_bytes(hashlib.blake2b(content, digest_size=7).digest())
 
     def boxes(self, scene: int) -> np.ndarray:
         """Fields sample, instance, size (width, length, height), translation and rotation, in the world."""

@@ -176,7 +176,7 @@ def _posed(path: Path, rows: list, dtype: np.dtype) -> np.ndarray:
     table = np.zeros(len(rows), dtype)
     table["translation"], table["rotation"] = _vectors(rows, "translation", 3), _vectors(rows, "rotation", 4)
     if (wrong := np.abs(np.linalg.norm(table["rotation"], axis=1) - 1) > 0.1).any():
-        raise InputError(f"{path}: the rotation of {rows[wrong.argmax()].token} is not a unit quaternion. Mend it.")
+        raise InputError(f"{path}: the rotation of {rows[wrong.argmax()].token} is not a unit quaternion. Correct it.")
     return table
 
 

@@ -110,6 +110,9 @@ class RigFolder(RawDataset):
                     found.append(f"{files.folder}: {describe_cloud(files[stem], *how)}.")
         return found
 
+    def calibration(self, index: int) -> Calibration:
+        return self._calibration_of(self._stems[index])
+
     def capture(self, index: int, *, lidar: bool = False) -> Capture:
         stem = self._stems[index]
         calibration, image = self._calibration_of(stem), read_image(self._images[stem])

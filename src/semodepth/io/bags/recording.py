@@ -55,8 +55,9 @@ class Recording:
                     raise
                 self.damage.append(str(error))
         self.damage += [f"{path}: {n} unreadable message(s) on {topic} were skipped" for topic, n in unreadable.items()]
-        for poses in (self.transforms, *self.odometry.values()):
-            poses.sort()
+        self.transforms.sort()
+        for track in self.odometry.values():
+            track.sort()
         self.topics = [builders.pop(key).build() for key in sorted(builders)]
         indexed = {topic.name for topic in self.topics}
         self.others = {  # the type of each topic that is not among `topics`, and how many messages it has

@@ -56,7 +56,7 @@ class Topic:
     def overlaps(self) -> bool:
         """Whether two files hold different messages of one stamp and frame, as the parts of one recording cannot."""
         steps = [np.diff(self.entries[name]) == 0 for name in ("stamp", "frame", "file")]
-        return np.count_nonzero(steps[0] & steps[1] & ~steps[2]) > 1
+        return int(np.count_nonzero(steps[0] & steps[1] & ~steps[2])) > 1
 
 
 class TopicBuilder:
