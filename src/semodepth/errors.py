@@ -17,3 +17,8 @@ def require_extra(module: str, extra: str) -> ModuleType:
             f"This needs the {module.partition('.')[0]!r} package. "
             f'In your semodepth checkout, run: pip install ".[{extra}]"'
         ) from error
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote in a message."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")

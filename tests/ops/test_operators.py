@@ -32,6 +32,13 @@ def test_directions_read_the_map_as_the_paper_says():
     assert (lr, rl, tb, bt) == ([0, 1, 2, 3, 4, 5], [2, 1, 0, 5, 4, 3], [0, 3, 1, 4, 2, 5], [3, 0, 4, 1, 5, 2])
 
 
+@given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 4))
+def test_the_reference_visits_in_that_order(height, width, directions):
+    (_, order, _), (_, undo, _) = reference.indices(torch.empty(1, height * width, directions, 1), width)
+    assert order.T.tolist() == visiting_order(height * width, width, directions).tolist()
+    assert torch.equal(undo, order.argsort(0))
+
+
 def test_the_reference_agrees_with_mambapy():
     mamba = pytest.importorskip("mambapy.mamba")
     tensors, _ = problem("selective_scan", 1, 63)
@@ -201,17 +208,3 @@ def test_no_tensor_holds_the_state_of_every_step(backend, monkeypatch):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
         ops.selective_scan(*tensors).sum().backward()
     assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < 256 * 64 * 16 * 4 / 4
-
-
-@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
-def test_an_output_is_recycled_only_when_nothing_refers_to_it(monkeypatch, mode):
-    monkeypatch.setattr("semodepth.ops.cpu.pages._FRESH_BYTES", 1)
-    (u, *others), _ = problem("selective_scan", 1, 40)
-    with mode():
-        view = ops.selective_scan(u, *others)[1]
-        before, second = view.clone(), ops.selective_scan(2 * u, *others)
-        assert torch.equal(view, before) and torch.equal(second[1], 2 * before)
-        address = second.data_ptr()
-        del second
-        assert ops.selective_scan(u, *others).data_ptr() == address
-    check("selective_scan", [u, *others], [])

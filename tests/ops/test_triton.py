@@ -44,9 +44,9 @@ def test_kernels_compile(monkeypatch, capability, dtype, gated):
     tensors, _ = problem("gated_scan", 29, 50, batch=1, channels=64, states=16, dtype=dtype)
     inputs = ScanInputs(*tensors) if gated else ScanInputs(*tensors[:5], None, None, None)
     u, weight, bias = inputs.u, inputs.A[..., :4], tensors[5]
-    gpu.scan_forward(inputs, 50, u, None)
+    gpu.scan_forward(inputs, 50, False)
     gpu.scan_backward(inputs, 50, u, None)
-    gpu.conv_forward(u, weight, bias, 50, u)
+    gpu.conv_forward(u, weight, bias, 50)
     gpu.conv_backward(u, u, weight, bias, 50)
     assert len(compiled) == 8
     assert all(kernel.asm["cubin"] and f"sm_{capability}" in kernel.asm["ptx"] for kernel in compiled.values())

@@ -1,7 +1,7 @@
 """How an operator reaches its kernels. Each backend is imported on first use.
 
-A backend has `scan_forward`, `scan_backward`, `conv_forward` and `conv_backward`. The forward ones fill the tensors
-that they are given; the backward ones return a gradient for each input, in order.
+A backend has `scan_forward`, `scan_backward`, `conv_forward` and `conv_backward`. Each returns a sequence of tensors:
+the operator's outputs, or a gradient for each input, in order.
 """
 
 from collections.abc import Callable
@@ -13,19 +13,24 @@ from typing import Any
 
 import torch
 
+from semodepth.ops import checked
+
 KERNEL_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
-_MODULES = {"numba": "semodepth.ops.cpu", "triton": "semodepth.ops.gpu", "torch": "semodepth.ops.portable"}
+_MODULES = {"numba": "semodepth.ops.cpu", "triton": "semodepth.ops.checked", "torch": "semodepth.ops.portable"}
+_installed = cache(find_spec)
 
 
-@cache
 def scan_backend(device: torch.device | str = "cpu", dtype: torch.dtype = torch.float32) -> str:
-    """The kernels that run on a device: "numba", "triton" or, for any other device and for float64, "torch"."""
-    kind = torch.device(device).type
+    """The kernels that run on a device: "numba" on a CPU, and "triton" on an NVIDIA GPU unless they have failed there.
+
+    Everything else, and float64, gets "torch".
+    """
+    device = torch.device(device)
     if dtype not in KERNEL_DTYPES:
         return "torch"
-    if kind == "cpu":
+    if device.type == "cpu":
         return "numba"
-    return "triton" if kind == "cuda" and find_spec("triton") else "torch"
+    return "triton" if device.type == "cuda" and _installed("triton") and not checked.has_failed(device) else "torch"
 
 
 def kernels_for(tokens: torch.Tensor) -> ModuleType:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from semodepth.ops import reference, traceable
 from semodepth.ops.backends import kernels_for, operator
 from semodepth.ops.layout import check_map, check_shapes, dense_rows
 
@@ -14,22 +15,26 @@ def causal_conv_silu(x: Tensor, weight: Tensor, bias: Tensor, width: int = 1) ->
 
     weight is (directions, channels, taps), the last tap on the current token; bias is (directions, channels).
     """
+    if traceable.exporting_to_onnx():
+        return reference.causal_conv_silu(x, weight, bias, width)
     return conv(x, weight, bias, width)
 
 
 @operator
 def conv(x: Tensor, weight: Tensor, bias: Tensor, width: int) -> Tensor:
-    y = _output(x, weight, bias, width)
-    if y.numel():
-        kernels_for(x).conv_forward(dense_rows(x), weight, bias, width, y)
-    return y
+    _check(x, weight, bias, width)
+    return kernels_for(x).conv_forward(dense_rows(x), weight, bias, width)[0] if x.numel() else x.new_empty(x.shape)
 
 
 @torch.library.register_fake(conv)
 def _output(x: Tensor, weight: Tensor, bias: Tensor, width: int) -> Tensor:
+    _check(x, weight, bias, width)
+    return x.new_empty(x.shape)
+
+
+def _check(x: Tensor, weight: Tensor, bias: Tensor, width: int) -> None:
     check_map(x, width)
     check_shapes(x, weight=(weight, (*x.shape[2:], max(weight.shape[-1], 1))), bias=(bias, x.shape[2:]))
-    return x.new_empty(x.shape)
 
 
 @operator

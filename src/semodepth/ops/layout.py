@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from semodepth.errors import InputError
@@ -48,8 +49,13 @@ def visiting_order(length: int, width: int, directions: int) -> np.ndarray:
     return np.stack([lines.ravel() for lines in (grid, grid[:, ::-1], grid.T, grid.T[:, ::-1])[:directions]])
 
 
-def chunk_count(length: int) -> int:
-    return (length + CHUNK - 1) // CHUNK
+def empty_states(u: Tensor, A: Tensor, keep: bool) -> Tensor:
+    """Room for the state before each chunk. Only the CPU's kernels keep any; the other backends find them again."""
+    batch, length, directions, channels = u.shape
+    chunks = (length + CHUNK - 1) // CHUNK if keep and u.device.type == "cpu" else 0
+    return u.new_empty(
+        batch, chunks, directions, A.shape[-1], channels, dtype=torch.promote_types(u.dtype, torch.float32)
+    )
 
 
 def check_map(tokens: Tensor, width: int) -> None:

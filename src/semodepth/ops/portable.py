@@ -1,6 +1,6 @@
 """The backend for every other device, and for float64: the reference, run chunk by chunk so that memory stays small."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from semodepth.ops import reference
-from semodepth.ops.layout import CHUNK, ScanInputs
+from semodepth.ops.layout import CHUNK, ScanInputs, empty_states
 
 _PER_TOKEN = (0, 1, 3, 4, 6)  # u, step, B, C and gate
 
@@ -33,31 +33,39 @@ def _pull_back(function: Callable[..., object], inputs: list[Tensor], grads: obj
     return torch.func.vjp(function, *inputs)[1](grads)
 
 
-def scan_forward(inputs: ScanInputs, width: int, y: Tensor, states: Tensor) -> None:
-    tensors = inputs.filled()
-    state = states.new_zeros(len(y), *inputs.A.shape)
-    for number, chunk in enumerate(_chunks(y, width)):
-        if states.shape[1]:
-            states[:, number] = state.mT
-        part, state = _advance(inputs.gated, state, *_gather(tensors, chunk, state.dtype))
-        y[chunk] = part.to(y.dtype)
+def _walk(inputs: ScanInputs, width: int) -> Iterator[tuple[reference.Index, Tensor, Tensor]]:
+    """Each chunk, with the state before it and its readout."""
+    tensors, dtype = inputs.filled(), torch.promote_types(inputs.u.dtype, torch.float32)
+    state = inputs.u.new_zeros(len(inputs.u), *inputs.A.shape, dtype=dtype)
+    for chunk in _chunks(inputs.u, width):
+        readout, after = _advance(inputs.gated, state, *_gather(tensors, chunk, dtype))
+        yield chunk, state, readout
+        state = after
+
+
+def scan_forward(inputs: ScanInputs, width: int, keep_states: bool) -> tuple[Tensor, Tensor]:
+    y = inputs.u.new_empty(inputs.u.shape)
+    for chunk, _, readout in _walk(inputs, width):
+        y[chunk] = readout.to(y.dtype)
+    return y, empty_states(y, inputs.A, keep_states).zero_()
 
 
 def scan_backward(inputs: ScanInputs, width: int, grad: Tensor, states: Tensor) -> list[Tensor]:
-    tensors = inputs.filled()
-    grads = [states.new_zeros(tensor.shape) for tensor in tensors]
-    dstate = states.new_zeros(len(grad), *inputs.A.shape)
-    for number, chunk in reversed(list(enumerate(_chunks(grad, width)))):
-        given = [states[:, number].mT, *_gather(tensors, chunk, states.dtype)]
-        dstate, *parts = _pull_back(partial(_advance, inputs.gated), given, (grad[chunk].to(states.dtype), dstate))
+    tensors, starts = inputs.filled(), [(chunk, state) for chunk, state, _ in _walk(inputs, width)]
+    dstate = torch.zeros_like(starts[0][1])
+    grads = [dstate.new_zeros(tensor.shape) for tensor in tensors]
+    for chunk, state in reversed(starts):
+        given = [state, *_gather(tensors, chunk, state.dtype)]
+        dstate, *parts = _pull_back(partial(_advance, inputs.gated), given, (grad[chunk].to(state.dtype), dstate))
         for i, part in enumerate(parts):
             grads[i][chunk if i in _PER_TOKEN else ...] += part
     return grads
 
 
-def conv_forward(x: Tensor, weight: Tensor, bias: Tensor, width: int, y: Tensor) -> None:
-    y.copy_(reference.causal_conv_silu(x, weight, bias, width))
+def conv_forward(x: Tensor, weight: Tensor, bias: Tensor, width: int) -> tuple[Tensor]:
+    exact = x.to(torch.promote_types(x.dtype, torch.float32))
+    return (reference.causal_conv_silu(exact, weight, bias, width).to(x.dtype).contiguous(),)
 
 
 def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: int) -> tuple[Tensor, ...]:
-    return _pull_back(lambda x, w, b: reference.causal_conv_silu(x, w, b, width).to(x.dtype), [x, weight, bias], grad)
+    return _pull_back(partial(conv_forward, width=width), [x, weight, bias], (grad,))

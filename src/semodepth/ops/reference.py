@@ -1,10 +1,10 @@
 """What the kernels compute, in plain PyTorch. They are tested against this in float64."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
-
-from semodepth.ops.layout import visiting_order
 
 
 def recurrence(state: Tensor, u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,10 +21,11 @@ def selective_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) ->
 
 
 def gated_scan(
-    u: Tensor, step: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, gate: Tensor, step_bias: Tensor, width: int = 1
-) -> Tensor:
+    u: Tensor, step: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, gate: Tensor, step_bias: Tensor,
+    width: int = 1, scan: Callable[..., Tensor] = selective_scan,
+) -> Tensor:  # fmt: skip
     visit, put_back = indices(u, width)
-    y = selective_scan(u[visit], functional.softplus(step + step_bias)[visit], A, B[visit], C[visit])[put_back]
+    y = scan(u[visit], functional.softplus(step + step_bias)[visit], A, B[visit], C[visit])[put_back]
     return (y + D * u) * functional.silu(gate)
 
 
@@ -39,8 +40,16 @@ Index = tuple[slice, Tensor, Tensor]
 
 
 def indices(tokens: Tensor, width: int) -> tuple[Index, Index]:
-    """The index that puts tokens in each direction's order, and the one that puts them back on their pixels."""
+    """The index that puts tokens in each direction's order, and the one that puts them back on their pixels.
+
+    They are computed on the tokens' device, since a CUDA graph cannot hold a copy from the host.
+    """
     _, length, directions, _ = tokens.shape
-    order = torch.as_tensor(visiting_order(length, width, directions).T, device=tokens.device)
-    direction = torch.arange(directions, device=tokens.device)
-    return (slice(None), order, direction), (slice(None), order.argsort(0), direction)
+    steps, direction = (torch.arange(count, device=tokens.device) for count in (length, directions))
+    height = length // width
+    row, column, down, across = steps // width, steps % width, steps % height, steps // height
+    mirrored = row * width + width - 1 - column
+    order = steps, mirrored, down * width + across, (height - 1 - down) * width + across
+    undo = steps, mirrored, column * height + row, column * height + height - 1 - row
+    visit, put_back = (torch.stack(orders, 1)[:, :directions] for orders in (order, undo))
+    return (slice(None), visit, direction), (slice(None), put_back, direction)

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from semodepth.errors import InputError
-from semodepth.ops.backends import KERNEL_DTYPES, kernels_for, operator, scan_backend
-from semodepth.ops.layout import ScanInputs, check_map, check_shapes, chunk_count, dense_rows
+from semodepth.ops import reference, traceable
+from semodepth.ops.backends import KERNEL_DTYPES, kernels_for, operator
+from semodepth.ops.layout import ScanInputs, check_map, check_shapes, dense_rows, empty_states
 
 
 def selective_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Tensor:
@@ -20,6 +21,8 @@ def selective_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) ->
         raise InputError(
             f"u must be (batch, length, channels) and A (channels, states), not {tuple(u.shape)} and {tuple(A.shape)}."
         )
+    if traceable.exporting_to_onnx():
+        return traceable.selective_scan(u, delta, A, B, C)
     readout = (*u.shape[:2], A.shape[1])
     check_shapes(u, delta=(delta, u.shape), A=(A, (u.shape[2], A.shape[1])), B=(B, readout), C=(C, readout))
     u, delta, B, C = (tensor.unsqueeze(2) for tensor in (u, delta, B, C))
@@ -35,6 +38,8 @@ def gated_scan(
     The directions are lr, rl, tb, bt. A is (directions, channels, states); B and C are (batch, length, directions,
     states); D and step_bias are (directions, channels). Views are read in place if their last axis is contiguous.
     """
+    if traceable.exporting_to_onnx():
+        return reference.gated_scan(u, step, A, B, C, D, gate, step_bias, width, traceable.selective_scan)
     return _run(u, step, A, B, C, D, gate, step_bias, width=width)
 
 
@@ -66,15 +71,22 @@ def scan(
 
     D, gate and step_bias come together. Without them, `step` is delta itself.
     """
-    y, states = _outputs(u, step, A, B, C, D, gate, step_bias, width, keep_states)
-    if y.numel():
-        kernels_for(u).scan_forward(_inputs(u, step, A, B, C, D, gate, step_bias), width, y, states)
-    return y, states
+    inputs = _inputs(u, step, A, B, C, D, gate, step_bias)
+    if not u.numel():
+        return _outputs(*inputs, width, keep_states)
+    _check(inputs, width)
+    return kernels_for(u).scan_forward(inputs, width, keep_states)
 
 
 @torch.library.register_fake(scan)
 def _outputs(*arguments: Any) -> tuple[Tensor, Tensor]:
-    u, step, A, B, C, D, gate, step_bias, width, keep_states = arguments
+    inputs, (width, keep_states) = ScanInputs(*arguments[:-2]), arguments[-2:]
+    _check(inputs, width)
+    return inputs.u.new_empty(inputs.u.shape), empty_states(inputs.u, inputs.A, keep_states)
+
+
+def _check(inputs: ScanInputs, width: int) -> None:
+    u, step, A, B, C, D, gate, step_bias = inputs
     check_map(u, width)
     batch, length, directions, channels = u.shape
     size = A.shape[-1]
@@ -92,9 +104,6 @@ def _outputs(*arguments: Any) -> tuple[Tensor, Tensor]:
         D=(D, (directions, channels)),
         step_bias=(step_bias, (directions, channels)),
     )
-    keep_states = keep_states and scan_backend(u.device, u.dtype) != "triton"
-    kept = (batch, chunk_count(length) if keep_states else 0, directions, size, channels)
-    return u.new_empty(u.shape), u.new_empty(kept, dtype=torch.promote_types(u.dtype, torch.float32))
 
 
 @operator

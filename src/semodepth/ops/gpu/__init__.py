@@ -7,7 +7,7 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from semodepth.ops.gpu import kernels
-from semodepth.ops.layout import ScanInputs
+from semodepth.ops.layout import ScanInputs, empty_states
 
 _WARP = 32
 _FORWARD_STEPS, _BACKWARD_STEPS = 32, 16  # as many as fit in a thread's registers
@@ -76,10 +76,11 @@ class _Scan:
         return states
 
 
-def scan_forward(inputs: ScanInputs, width: int, y: Tensor, states: Tensor) -> None:
+def scan_forward(inputs: ScanInputs, width: int, keep_states: bool) -> tuple[Tensor, Tensor]:
     """Keeps no states: the backward pass has shorter chunks and finds its own."""
-    scan = _Scan(inputs, width, _FORWARD_STEPS)
+    scan, y = _Scan(inputs, width, _FORWARD_STEPS), inputs.u.new_empty(inputs.u.shape)
     scan.run(kernels.scan_forward, *scan.arguments, scan.states(scan.u, reverse=False), _strided(y))
+    return y, empty_states(y, inputs.A, keep_states)
 
 
 def scan_backward(inputs: ScanInputs, width: int, grad: Tensor, states: Tensor) -> tuple[Tensor, ...]:
@@ -104,8 +105,10 @@ def _convolve(kernel: Any, x: Tensor, weight: Tensor, bias: Tensor, width: int, 
     _over_tiles(kernel, x, width, _CONV_STEPS, *given, block=_CONV_CHANNELS, warps=4, TAPS=weight.shape[2])
 
 
-def conv_forward(x: Tensor, weight: Tensor, bias: Tensor, width: int, y: Tensor) -> None:
+def conv_forward(x: Tensor, weight: Tensor, bias: Tensor, width: int) -> tuple[Tensor]:
+    y = x.new_empty(x.shape)
     _convolve(kernels.conv_forward, x, weight, bias, width, _strided(y))
+    return (y,)
 
 
 def conv_backward(grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, width: int) -> tuple[Tensor, ...]:
