@@ -19,3 +19,8 @@ def test_bench_reports_what_ran(cli, tmp_path):
 def test_a_bad_size_is_refused_before_any_work(cli, size, cause):
     finished = cli("bench", "--size", size)
     assert finished.code == 1 and cause in finished.err
+
+
+def test_a_repeated_option_is_refused(cli):
+    finished = cli("bench", "--size", "48x64", "--size", "64x48")
+    assert finished.code == 1 and "--size is given more than once" in finished.err

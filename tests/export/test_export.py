@@ -1,19 +1,23 @@
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
+from networks import shaken
 from ops.cases import problem
 
 import semodepth
+from semodepth.cli.process import silence_openvino
 from semodepth.config import preset
 from semodepth.inference import Prediction, from_network
+from semodepth.inference.exported import CONFIG_KEY
 from semodepth.inference.runtimes import import_onnxruntime
 from semodepth.io.images import write_image
-from semodepth.nn import build_network
+from semodepth.nn import RadarModulatedMamba, build_network
 from semodepth.ops import causal_conv_silu, gated_scan, reference
 from semodepth.weights import save_weights
 
@@ -23,7 +27,9 @@ import onnx
 from semodepth.export import export, trace
 from semodepth.export.check import TOLERANCE, difference, street
 
+silence_openvino()
 SIZE = (70, 118)
+STORED = Path(__file__).parents[1] / "stored"
 RUNTIMES = [
     "onnxruntime",
     pytest.param("openvino", marks=pytest.mark.skipif(not find_spec("openvino"), reason="needs openvino")),
@@ -66,9 +72,10 @@ def test_a_runtime_agrees_with_pytorch_frame_after_frame(light, runtime):
     assert max(map(difference, ours.predict(frames), exported.predict(frames))) < TOLERANCE
 
 
-def test_auto_precision_is_close_and_surplus_returns_are_thinned(light):
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_auto_precision_is_close_and_surplus_returns_are_thinned(light, runtime):
     frame = street(7, SIZE, 500)
-    auto, exact = (semodepth.load(light[1], "cpu", precision).predict(frame) for precision in ("auto", "fp32"))
+    auto, exact = (semodepth.load(light[1], runtime, precision).predict(frame) for precision in ("auto", "fp32"))
     assert np.abs(np.log(auto.depth / exact.depth)).mean() < 0.01
 
 
@@ -77,11 +84,13 @@ def test_commands_import_neither_torch_nor_telemetry(light, tmp_path):
 
     write_rig(tmp_path / "rig", range(2), height=SIZE[0], width=SIZE[1])
     code = f"""
-import contextlib, sys
+import os, sys
 from semodepth.cli.app import app
+before = dict(os.environ)
 for command in (["predict", "rig", "-o", "out"], ["eval", "rig"], ["bench", "--size", "70x118", "--runs", "1"]):
     app([*command, "--weights", {str(light[1])!r}], standalone_mode=False)
 assert not {{"torch", "numba", "openvino_telemetry"}} & sys.modules.keys()
+assert {{name for name in os.environ if name not in before}} <= {{"LD_LIBRARY_PATH"}}  # which OpenCV sets
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -109,7 +118,7 @@ def test_the_scan_is_stable_for_any_step_and_its_graph_does_not_grow():
         (x, step, A, B, C, D, gate, bias), _ = problem("gated_scan", height, 5, channels=6)
         tensors = [tensor.contiguous() for tensor in (x, step * step.abs() ** 5, A, B, C, D, gate, bias)]
         with trace.quietly():
-            program = torch.onnx.export(Block().eval(), tuple(tensors), **trace.OPTIONS)
+            program = torch.onnx.export(torch.export.export(Block(), tuple(tensors)), **trace.OPTIONS)
         session = import_onnxruntime().InferenceSession(program.model_proto.SerializeToString())
         (y,) = session.run(
             None, {given.name: t.numpy() for given, t in zip(session.get_inputs(), tensors, strict=True)}
@@ -119,6 +128,40 @@ def test_the_scan_is_stable_for_any_step_and_its_graph_does_not_grow():
         np.testing.assert_allclose(y, expected, atol=1e-5 * np.abs(expected).max())
         nodes.add(len(program.model.graph))
     assert len(nodes) == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("way", ["fixed", "any length", "TorchScript"])
+def test_a_users_own_model_with_our_block_exports(tmp_path, way):
+    torch.manual_seed(0)
+    block = shaken(RadarModulatedMamba(8, 4, states=3)).eval()
+    example, length = (torch.randn(2, 9, 8), torch.randn(2, 9, 4)), 37 if way == "any length" else 9
+    options = {"dynamic_shapes": ({1: "length"}, {1: "length"})} if way == "any length" else {}
+    torch.onnx.export(block, example, tmp_path / "a.onnx", dynamo=way != "TorchScript", verbose=False, **options)
+    session, given = import_onnxruntime().InferenceSession(tmp_path / "a.onnx"), torch.randn(2, length, 12).split(8, 2)
+    (found,) = session.run(None, {port.name: t.numpy() for port, t in zip(session.get_inputs(), given, strict=True)})
+    np.testing.assert_allclose(found, block(*given).detach(), atol=1e-5)
+
+
+def test_a_file_is_fed_only_what_it_declares(tmp_path):
+    """As one from before the newest inputs and columns must be."""
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18]>
+        old (uint8[1, 4, 6, 3] image, float[1, 2, 3] returns) => (float[1, 4, 6] depth) {
+            metres = ReduceMax <keepdims = 0> (returns)
+            size = Constant <value_ints = [1, 4, 6]> ()
+            depth = Expand (metres, size)
+        }""")
+    onnx.helper.set_model_props(model, {CONFIG_KEY: (STORED / "version_1/full/config.json").read_text()})
+    onnx.save(model, tmp_path / "old.onnx")
+    frame = semodepth.Frame(np.zeros((4, 6, 3), np.uint8), semodepth.Returns.from_projected(np.array([[1, 2, 30.0]])))
+    assert (semodepth.load(tmp_path / "old.onnx").predict(frame).depth == 30).all()
+
+
+def test_a_forked_process_is_told_at_once(light, monkeypatch):
+    model = semodepth.load(light[1])
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(semodepth.InputError, match="spawn"):
+        model.predict(street(7, SIZE, 5))
 
 
 @pytest.mark.parametrize("wrong", ["everywhere", "with radar"])

@@ -10,7 +10,7 @@ from networks import tiny
 import semodepth
 from semodepth import Frame, InputError
 from semodepth.bench import random_frame
-from semodepth.inference import from_network, heap
+from semodepth.inference import from_network
 
 
 @pytest.fixture(scope="module")
@@ -28,15 +28,28 @@ def test_a_list_of_any_sizes_gives_what_each_frame_gives_alone(model):
     assert model.predict([]) == []
 
 
-@pytest.mark.skipif(not heap.Heap.available(), reason="needs glibc")
-def test_a_large_frame_gives_the_same_depth_and_leaves_the_allocator_as_it_was(model, monkeypatch):
-    frame = random_frame(40, 50, 5)
-    expected = model.predict(frame).depth
-    monkeypatch.setattr(heap, "LARGE_FRAME", 0)
-    np.testing.assert_array_equal(model.predict(frame).depth, expected)
-    before = heap.resident_bytes()
-    np.ones(200 << 20, np.uint8)
-    assert heap.resident_bytes() < before + (50 << 20)
+def test_a_runner_that_takes_batches_gets_them_and_smaller_ones_if_memory_runs_out(monkeypatch):
+    model, batches = from_network(tiny(), "cpu", "fp32"), []
+    frames = [random_frame(48, 64 if seed < 11 else 50, 7 * seed, seed) for seed in range(12)]
+    alone, forward = model.predict(frames), model.runner.forward
+
+    def limited(image, *others):
+        batches.append(len(image))
+        if len(image) > 4:
+            raise torch.OutOfMemoryError
+        return forward(image, *others)
+
+    monkeypatch.setattr(model.runner, "forward", limited)
+    model.runner.batch = 8
+    for prediction, expected in zip(model.predict(iter(frames)), alone, strict=True):
+        np.testing.assert_allclose(prediction.depth, expected.depth, rtol=1e-4)
+    assert batches == [8, 4, 4, 3, 1]
+
+
+@pytest.mark.parametrize("size", [(2, 2_000_000), (2_000_000, 2)])
+def test_an_image_with_an_absurd_side_is_refused(model, size):
+    with pytest.raises(InputError, match="32,000 a side"):
+        model.predict(Frame(np.zeros((*size, 3), np.uint8), semodepth.Returns.from_projected()))
 
 
 def test_views_of_read_only_images_work(model):

@@ -35,8 +35,8 @@ class _Maps(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, image: Tensor, returns: Tensor, rays: Tensor) -> tuple[Tensor, ...]:
-        return tuple(output for output in self.network(image, returns, rays) if output is not None)
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(output for output in self.network(*inputs) if output is not None)
 
 
 def write_onnx(network: nn.Module, config: NetworkConfig, example: Inputs, path: Path) -> int:
@@ -46,6 +46,7 @@ def write_onnx(network: nn.Module, config: NetworkConfig, example: Inputs, path:
         _float_bounds(program)
         converted = torch.onnx.export(
             program,
+            input_names=Inputs._fields,
             output_names=DepthOutput._fields[: len(program.graph_signature.user_outputs)],
             **OPTIONS,
         )

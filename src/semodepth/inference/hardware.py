@@ -17,10 +17,15 @@ def choose_device(device: str | torch.device | None) -> torch.device:
         raise InputError(f"The device {str(device)!r} cannot be used: {cause}. Try --device cpu.") from error
 
 
+def has_tf32(device: torch.device) -> bool:
+    """Whether a GPU is Ampere or later, which brought both TF32 and bf16."""
+    return torch.cuda.get_device_capability(device) >= (8, 0)
+
+
 def choose_precision(precision: str, device: torch.device) -> str:
     """Resolve "auto": bf16 only where the hardware computes in it, since emulation is slower than fp32."""
     if precision != "auto":
         return precision
     if device.type == "cuda":
-        return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
+        return "bf16" if has_tf32(device) else "fp32"
     return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"

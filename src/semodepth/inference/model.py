@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import groupby, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, overload
+from typing import TYPE_CHECKING, NoReturn, Protocol, cast, overload
 
 import numpy as np
 
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     import torch
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
-MIN_SIDE = 2
+MIN_SIDE, MAX_SIDE = 2, 32_000  # pixels
+BATCH_PIXELS = 17_000_000  # eight frames of 1080x1920
 
 
 @dataclass(frozen=True)
@@ -40,48 +42,85 @@ class Runner(Protocol):
     config: NetworkConfig
     device: str
     precision: str  # never "auto"
-    scan_backend: str
     slots: int | None  # the number of return rows, where the runtime fixes it
+    batch: int  # the most frames that are worth running at once
+
+    @property
+    def scan_backend(self) -> str: ...
 
     def __call__(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:
         """Float32 (B, H, W) depth and confidence, in arrays that the caller may keep."""
 
 
 class Model:
-    """Predicts depth for frames of any size. Each frame's result is the same whatever else is predicted with it."""
+    """Predicts depth for frames of any size. Up to rounding, a frame's result does not depend on the other frames."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self.config, self.device = runner.config, runner.device
-        self.precision, self.scan_backend = runner.precision, runner.scan_backend
+        self.config, self.device, self.precision = runner.config, runner.device, runner.precision
+
+    @property
+    def scan_backend(self) -> str:
+        """What runs the scan. On a GPU it changes from "triton" to "torch" if a kernel fails its first check."""
+        return self.runner.scan_backend
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError(
+            "A model cannot be pickled or copied: its weights are packed for this process and device. "
+            "Call semodepth.load() in each process, for example in a Pool's initializer."
+        )
 
     @overload
     def predict(self, frames: Frame) -> Prediction: ...
     @overload
     def predict(self, frames: Iterable[Frame]) -> list[Prediction]: ...
     def predict(self, frames: Frame | Iterable[Frame]) -> Prediction | list[Prediction]:
-        """One prediction for a frame, or a list for a list."""
-        if isinstance(frames, Iterable) and not isinstance(frames, str | np.ndarray):
-            return [self._predict(frame) for frame in frames]
-        return self._predict(frames)
+        """One prediction for a frame, or a list for a list. A GPU takes consecutive frames of one size as a batch."""
+        if not isinstance(frames, Iterable) or isinstance(frames, str | np.ndarray):
+            return self.predict([cast(Frame, frames)])[0]
+        predictions: list[Prediction] = []
+        for (height, width), alike in groupby(frames, _checked_size):
+            while batch := list(islice(alike, max(1, min(self.runner.batch, BATCH_PIXELS // (height * width))))):
+                predictions += self._predict_within_memory(batch)
+        return predictions
 
-    def _predict(self, frame: object) -> Prediction:
-        if not isinstance(frame, Frame):
-            raise InputError(f"predict takes Frames, not {type(frame).__name__}. See semodepth.Frame.from_files.")
-        check_size(frame.name, *frame.image.shape[:2])
-        depth, confidence = self.runner(make_inputs([frame], self.config, self.runner.slots))
-        if not np.isfinite(depth.max()):
-            mend = "The weights are unsound." if self.precision == "fp32" else "Try --precision fp32."
-            raise InputError(f"{frame.name}: the network gave non-finite depth in {self.precision}. {mend}")
-        return Prediction(depth[0], None if confidence is None else confidence[0], self.config.max_depth)
+    def _predict_within_memory(self, frames: list[Frame]) -> list[Prediction]:
+        try:
+            return self._predict(frames)
+        except MemoryError:
+            if len(frames) == 1:
+                raise
+        self.runner.batch = len(frames) // 2
+        return self.predict(frames)
+
+    def _predict(self, frames: list[Frame]) -> list[Prediction]:
+        """Frames of one size, in one pass."""
+        depths, confidences = self.runner(make_inputs(frames, self.config, self.runner.slots))
+        predictions = []
+        for index, (frame, depth) in enumerate(zip(frames, depths, strict=True)):
+            if not np.isfinite(depth.max()):
+                advice = "The weights are unsound." if self.precision == "fp32" else "Try --precision fp32."
+                raise InputError(f"{frame.name}: the network gave non-finite depth in {self.precision}. {advice}")
+            confidence = None if confidences is None else confidences[index]
+            predictions.append(Prediction(depth, confidence, self.config.max_depth))
+        return predictions
+
+
+def _checked_size(frame: object) -> tuple[int, int]:
+    if not isinstance(frame, Frame):
+        raise InputError(f"predict takes Frames, not {type(frame).__name__}. See semodepth.Frame.from_files.")
+    height, width = frame.image.shape[:2]
+    check_size(frame.name, height, width)
+    return height, width
 
 
 def check_size(name: str, height: int, width: int) -> None:
     if min(height, width) < MIN_SIDE:
         raise InputError(f"{name}: {width}x{height} is too small. An image needs at least {MIN_SIDE} pixels a side.")
-    if height * width > MAX_PIXELS:
+    if height * width > MAX_PIXELS or max(height, width) > MAX_SIDE:
         raise InputError(
-            f"{name}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels. Make the image smaller."
+            f"{name}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels, or of {MAX_SIDE:,} a side. "
+            "Make the image smaller."
         )
 
 
@@ -108,7 +147,7 @@ def load(
     from semodepth.inference.runner import TorchRunner
     from semodepth.weights import load_network
 
-    return Model(TorchRunner(load_network(weights), device, precision, compile))
+    return Model(TorchRunner(partial(load_network, weights), device, precision, compile))
 
 
 def from_network(
@@ -117,4 +156,4 @@ def from_network(
     """A model from a copy of a network in memory, such as one in training."""
     from semodepth.inference.runner import TorchRunner
 
-    return Model(TorchRunner(deepcopy(network), device, precision))
+    return Model(TorchRunner(partial(deepcopy, network), device, precision))

@@ -1,7 +1,9 @@
 """A network on PyTorch."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+import logging
+import os
+from collections.abc import Callable
+from functools import partial
 from threading import Lock
 from typing import cast
 
@@ -10,56 +12,80 @@ import torch
 from torch import Tensor, nn
 
 from semodepth.config import NetworkConfig
-from semodepth.errors import InputError
+from semodepth.errors import InputError, first_line
+from semodepth.inference.forks import on_live_thread
 from semodepth.inference.fused import fuse
 from semodepth.inference.graphs import Forward, Graphed
-from semodepth.inference.hardware import DTYPES, choose_device, choose_precision
-from semodepth.inference.heap import Heap
+from semodepth.inference.hardware import DTYPES, choose_device, choose_precision, has_tf32
+from semodepth.inference.host import full_float32, standard_tensors
 from semodepth.inputs import Inputs
 from semodepth.nn import DepthOutput
 from semodepth.ops import scan_backend
 
+log = logging.getLogger(__name__)
+
+GPU_BATCH = 8  # frames
+
 
 class TorchRunner:
-    """Takes the network over: it is rewritten in place."""
+    """Runs the network that `make_network` returns, after rewriting it in place."""
 
     slots: int | None = None
 
     def __init__(
-        self, network: nn.Module, device: str | torch.device | None, precision: str, compile: bool = False
+        self,
+        make_network: Callable[[], nn.Module],
+        device: str | torch.device | None,
+        precision: str,
+        compile: bool = False,
     ) -> None:
         self._device = choose_device(device)
-        self.config, self.device = cast(NetworkConfig, network.config), str(self._device)
-        self.precision, self.scan_backend = choose_precision(precision, self._device), scan_backend(self._device)
-        if compile and self._device.type != "cuda":
+        on_gpu = self._device.type == "cuda"
+        self.device, self.precision = str(self._device), choose_precision(precision, self._device)
+        if compile and not on_gpu:
             raise InputError(f"Compiling is for NVIDIA GPUs, and the device is {self.device}. Leave it out.")
-        self.network = fuse(network, self._device, DTYPES[self.precision])
-        if compile:
-            self.network.compile(dynamic=False)
-        self._heap = Heap(self.network, self.precision) if self._device.type == "cpu" and Heap.available() else None
-        self._run: Forward = Graphed(self.network, self._device) if self._device.type == "cuda" else self._eagerly
-        self._lock = Lock()
+        if compile and self.precision == "fp32" and has_tf32(self._device):
+            raise InputError("Compiled convolutions would round fp32 to TF32 on this GPU. Use bf16, or do not compile.")
+        self.network = on_live_thread(partial(self._prepare, make_network))
+        self.config, self.batch = cast(NetworkConfig, self.network.config), GPU_BATCH if on_gpu else 1
+        self._compiled: Forward | None = torch.compile(self.network, dynamic=False) if compile else None
+        self._run: Forward = Graphed(self._network, self._device) if on_gpu else self._network
+        self._locks: dict[int, Lock] = {}  # by process, since a fork may copy one that is held
+
+    @property
+    def scan_backend(self) -> str:
+        return scan_backend(self._device)
 
     def __call__(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:
-        with self._lock:
-            depth, confidence = self.forward(*map(torch.from_numpy, inputs))
+        return on_live_thread(partial(self._predict, inputs))
+
+    def _predict(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:
+        with self._locks.setdefault(os.getpid(), Lock()):
+            try:
+                depth, confidence = self.forward(*map(torch.from_numpy, inputs))
+            except torch.OutOfMemoryError as error:
+                raise MemoryError(f"{self.device} is out of memory") from error
             return depth.cpu().numpy(), None if confidence is None else confidence.float().cpu().numpy()
 
-    def forward(self, image: Tensor, returns: Tensor, rays: Tensor) -> DepthOutput:
+    def forward(self, *inputs: Tensor) -> DepthOutput:
         """The network alone, with its result left on the device, where it is valid until the next call."""
-        memory = self._heap.frame(image.shape[:3].numel()) if self._heap else nullcontext()
-        with torch.inference_mode(), self._arithmetic(), memory:
-            return self._run(image, returns, rays)
+        with torch.inference_mode(), standard_tensors():
+            return self._run(*inputs)
 
-    def _eagerly(self, *inputs: Tensor) -> DepthOutput:
-        return self.network(*(tensor.to(self._device) for tensor in inputs))
+    def _prepare(self, make_network: Callable[[], nn.Module]) -> nn.Module:
+        with standard_tensors():
+            network = make_network().float()
+            with full_float32(self._device), torch.autocast(self._device.type, enabled=False):
+                return fuse(network, self._device, DTYPES[self.precision])
 
-    @contextmanager
-    def _arithmetic(self) -> Iterator[None]:
-        half = self.precision != "fp32"
-        with ExitStack() as stack:
-            dtype = DTYPES[self.precision] if half else None
-            stack.enter_context(torch.autocast(self._device.type, dtype, enabled=half, cache_enabled=False))
-            if self._device.type == "cuda":  # by default, cuDNN would round float32 to TF32's ten bits
-                stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-            yield
+    def _network(self, *inputs: Tensor) -> DepthOutput:
+        half, inputs = self.precision != "fp32", tuple(tensor.to(self._device) for tensor in inputs)
+        with torch.autocast(self._device.type, DTYPES[self.precision] if half else None, half, cache_enabled=False):
+            if self._compiled is not None:
+                try:
+                    return self._compiled(*inputs)
+                except torch._dynamo.exc.TorchDynamoException as error:
+                    log.warning("torch.compile failed (%s). Carrying on without it.", first_line(error))
+                    self._compiled = None
+            with full_float32(self._device):
+                return self.network(*inputs)

@@ -1,9 +1,9 @@
-"""The two runtimes for exported models. Each is imported on use, with its usage reports to its maker switched off."""
+"""The two runtimes for exported models. Each is imported on use."""
 
+import logging
 import os
 import sys
 import threading
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,30 +12,31 @@ import numpy as np
 
 from semodepth.errors import InputError, require_extra
 
+log = logging.getLogger(__name__)
+
 
 def import_onnxruntime() -> ModuleType:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    return require_extra("onnxruntime", "export")
-
-
-def import_openvino() -> ModuleType:
-    """Without its model converter, which reports every import."""
-    converter = "openvino.tools.ovc"
-    hidden = sys.modules.setdefault(converter, None) is None  # type: ignore[arg-type]
+    """Without its usage reports, which it decides on as it is imported. The environment is then as it was."""
+    switch = "ORT_DISABLE_TELEMETRY"
+    if switch in os.environ or "onnxruntime" in sys.modules:
+        return require_extra("onnxruntime", "export")
+    os.environ[switch] = "1"
     try:
-        return require_extra("openvino", "openvino")
+        return require_extra("onnxruntime", "export")
     finally:
-        if hidden:
-            del sys.modules[converter]
+        os.environ.pop(switch, None)
 
 
 def open_runtime(path: Path, device: str | None, precision: str) -> "OnnxRuntime | OpenVino":
-    """`device` is cpu, cuda, cuda:N, or the name of a runtime to use on the CPU. By default, the fastest one."""
-    if device is None and find_spec("onnxruntime"):
-        device = "cuda" if "CUDAExecutionProvider" in import_onnxruntime().get_available_providers() else "cpu"
-    if device in (None, "cpu"):
-        device = "openvino" if find_spec("openvino") else "onnxruntime"
-    return OpenVino(path, precision) if device == "openvino" else OnnxRuntime(path, str(device), precision)
+    """`device` is cpu, cuda, cuda:N, or a runtime's name for the CPU. By default, ONNX Runtime, on a GPU if it can."""
+    if device == "openvino":
+        return OpenVino(path, precision)
+    if device is None and "CUDAExecutionProvider" in import_onnxruntime().get_available_providers():
+        try:
+            return OnnxRuntime(path, "cuda", precision)
+        except InputError as error:
+            log.warning("%s Trying the CPU.", error)
+    return OnnxRuntime(path, device or "cpu", precision)
 
 
 def _threads() -> int:
@@ -54,10 +55,10 @@ class OnnxRuntime:
 
     def __init__(self, path: Path, device: str, precision: str) -> None:
         onnxruntime, (kind, _, number) = import_onnxruntime(), device.partition(":")
-        if device != self.name and (kind != "cuda" or not (number or "0").isdecimal()):
+        if device not in ("cpu", self.name) and (kind != "cuda" or not (number or "0").isdecimal()):
             raise InputError(f"an exported model cannot run on {device!r}. Use cpu, cuda, onnxruntime or openvino.")
         if precision not in ("auto", "fp32"):
-            raise InputError(f"ONNX Runtime runs it in fp32, not {precision}. For bf16, use OpenVINO.")
+            raise InputError(f"ONNX Runtime runs it in fp32, not {precision}. For bf16, use --device openvino.")
         provider = "CUDAExecutionProvider" if kind == "cuda" else "CPUExecutionProvider"
         no_gpu = InputError("ONNX Runtime cannot use this GPU. Install onnxruntime-gpu, or use --device cpu.")
         if provider not in onnxruntime.get_available_providers():
@@ -83,7 +84,7 @@ class OpenVino:
     name, device = "openvino", "cpu"
 
     def __init__(self, path: Path, precision: str) -> None:
-        openvino = import_openvino()
+        openvino = require_extra("openvino", "openvino")
         core = openvino.Core()
         has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         self.precision = {"auto": "bf16" if has_bf16 else "fp32"}.get(precision, precision)

@@ -40,7 +40,7 @@ def _rewrite(module: nn.Module, dtype: torch.dtype, kit: ModuleType) -> nn.Modul
     match module:
         case nn.Linear() if module.weight.numel() >= _SMALL_LAYER:
             return kit.Linear(module.weight, dtype, module.bias)
-        case nn.Conv2d(padding_mode="zeros", padding=tuple()):
+        case nn.Conv2d(padding_mode="zeros", padding=tuple()) if type(module) is nn.Conv2d:  # not timm's kinds
             return kit.Conv(module, dtype)
         case ConvNorm() if _folds(module.norm):
             return kit.Conv(_folded(module.conv, module.norm), dtype)

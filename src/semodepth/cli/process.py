@@ -1,0 +1,34 @@
+"""Settings for the whole process. The command owns its process, and the library never touches them."""
+
+import ctypes
+import os
+import platform
+import sys
+from pathlib import Path
+
+_PREDICTING = ("bench", "demo", "eval", "predict")
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def tune(command: str) -> None:
+    """Call it before PyTorch is imported."""
+    silence_openvino()
+    if command in _PREDICTING:
+        map_large_tensors()
+
+
+def silence_openvino() -> None:
+    """OpenVINO's model converter, which semodepth does not use, reports each import to its maker."""
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+
+
+def map_large_tensors() -> None:
+    """Give each large tensor its own huge pages. They are quick to fault in, and leave no holes in glibc's heap."""
+    if platform.libc_ver()[0] != "glibc" or not _HUGE_PAGES.exists() or "[never]" in _HUGE_PAGES.read_text():
+        return
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if not any(name.startswith("MALLOC_") for name in os.environ):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
