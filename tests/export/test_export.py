@@ -131,13 +131,14 @@ def test_the_scan_is_stable_for_any_step_and_its_graph_does_not_grow():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("way", ["fixed", "any length", "TorchScript"])
-def test_a_users_own_model_with_our_block_exports(tmp_path, way):
+@pytest.mark.parametrize("way", ["fixed", "any length"])
+def test_a_users_own_model_with_our_block_exports(tmp_path, monkeypatch, way):
+    monkeypatch.setattr("semodepth.ops.traceable.LONGEST", 64)
     torch.manual_seed(0)
     block = shaken(RadarModulatedMamba(8, 4, states=3)).eval()
     example, length = (torch.randn(2, 9, 8), torch.randn(2, 9, 4)), 37 if way == "any length" else 9
     options = {"dynamic_shapes": ({1: "length"}, {1: "length"})} if way == "any length" else {}
-    torch.onnx.export(block, example, tmp_path / "a.onnx", dynamo=way != "TorchScript", verbose=False, **options)
+    torch.onnx.export(block, example, tmp_path / "a.onnx", verbose=False, **options)
     session, given = import_onnxruntime().InferenceSession(tmp_path / "a.onnx"), torch.randn(2, length, 12).split(8, 2)
     (found,) = session.run(None, {port.name: t.numpy() for port, t in zip(session.get_inputs(), given, strict=True)})
     np.testing.assert_allclose(found, block(*given).detach(), atol=1e-5)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 # What these do as they are imported is their own affair.
-import cv2, numba, scipy.spatial.transform, timm, torch.utils.tensorboard  # isort: skip  # fmt: skip  # noqa: E401, F401
+import cv2, numba, rich.style, scipy.spatial.transform, timm, torch.utils.tensorboard  # isort: skip  # fmt: skip  # noqa: E401, F401
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_void_p

@@ -1,5 +1,6 @@
 """The `semodepth` command."""
 
+import io
 import logging
 import pkgutil
 import sys
@@ -41,6 +42,8 @@ def main(arguments: list[str] | None = None) -> None:
     """
     if arguments is None:
         process.tune("".join(sys.argv[1:2]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for file names that are not UTF-8
     log = logging.getLogger("semodepth")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)

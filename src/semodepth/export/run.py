@@ -3,11 +3,9 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
-from semodepth.config import NetworkConfig
 from semodepth.errors import InputError, require_extra
 from semodepth.frame import Frame
 from semodepth.geometry import Returns
@@ -27,11 +25,16 @@ class Exported:
 
 
 def export(
-    output: Path | str, size: tuple[int, int], weights: Path | str | None = None, slots: int | None = None
+    output: Path | str,
+    size: tuple[int, int],
+    weights: Path | str | None = None,
+    slots: int | None = None,
+    *,
+    fast: bool = False,
 ) -> Exported:
     """Write a network as one ONNX file for images of `size` (height, width), if it then agrees with PyTorch.
 
-    `slots` is the most returns that the file takes; by default, as many as the network does.
+    `slots` is the most returns that the file takes; by default, as many as the network does. `fast` is as in `load`.
     """
     output = Path(output)
     _check_request(output, size, weights)
@@ -44,8 +47,8 @@ def export(
     from semodepth.weights import load_network
 
     import_onnxruntime()
-    network = load_network(weights)
-    config = cast(NetworkConfig, network.config)
+    network = load_network(weights, **({"fast": True} if fast else {}))
+    config = network.config
     slots = config.max_returns if slots is None else slots
     if not 1 <= slots <= config.max_returns:
         raise InputError(f"--returns {slots} is out of range. This network takes 1 to {config.max_returns}.")

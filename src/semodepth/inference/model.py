@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import groupby, islice
 from pathlib import Path
@@ -13,11 +13,14 @@ import numpy as np
 from semodepth.config import NetworkConfig
 from semodepth.errors import InputError
 from semodepth.frame import Frame
+from semodepth.inference.cloud import Axes, PointCloud, point_cloud
 from semodepth.inputs import Inputs, make_inputs
 from semodepth.io.images import MAX_PIXELS
 
 if TYPE_CHECKING:
     import torch
+
+    from semodepth.nn import Network
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 MIN_SIDE, MAX_SIDE = 2, 32_000  # pixels
@@ -29,11 +32,18 @@ class Prediction:
     depth: np.ndarray  # (H, W) float32 metres along the camera's z, aligned with the image
     confidence: np.ndarray | None  # (H, W) float32 in 0..1, from networks that estimate it
     max_depth: float  # metres; the far end of the network's range
+    frame: Frame | None = field(default=None, repr=False)  # what it was predicted from
 
     @cached_property
     def sky(self) -> np.ndarray:
         """(H, W) bool: the pixels at the far end of the range, which are sky or too far to measure."""
         return self.depth >= 0.9999 * self.max_depth
+
+    def points(self, axes: Axes = "camera") -> PointCloud:
+        """The depth as coloured points in the "camera", "rig" or "world" frame, without sky, the mask and outlines."""
+        if self.frame is None:
+            raise InputError("This prediction has no frame, and so no camera to place its points.")
+        return point_cloud(self.frame, self.depth, self.sky, axes)
 
 
 class Runner(Protocol):
@@ -102,7 +112,7 @@ class Model:
                 advice = "The weights are unsound." if self.precision == "fp32" else "Try --precision fp32."
                 raise InputError(f"{frame.name}: the network gave non-finite depth in {self.precision}. {advice}")
             confidence = None if confidences is None else confidences[index]
-            predictions.append(Prediction(depth, confidence, self.config.max_depth))
+            predictions.append(Prediction(depth, confidence, self.config.max_depth, frame))
         return predictions
 
 
@@ -129,6 +139,7 @@ def load(
     device: "str | torch.device | None" = None,
     precision: str = "auto",
     *,
+    fast: bool = False,
     compile: bool = False,
 ) -> Model:
     """A model that is ready to predict, on the fastest path that the device has.
@@ -136,6 +147,7 @@ def load(
     weights: a weights folder, a Hugging Face id or an exported `.onnx` file; by default, the bundled weights.
     device: "cpu", "cuda", "cuda:1", ...; by default, a GPU if there is one.
     precision: "fp32", "bf16", "fp16", or "auto", which is bf16 where the hardware has it and fp32 elsewhere.
+    fast: run the same weights at a lower resolution, for less accuracy. The default network has such a setting.
     compile: on a GPU, also fuse kernels with torch.compile, which is slow for each new image size and count of returns.
     """
     if precision not in PRECISIONS:
@@ -143,16 +155,20 @@ def load(
     if weights is not None and Path(weights).suffix.lower() == ".onnx":
         from semodepth.inference.exported import ExportedRunner
 
+        if fast or compile:
+            raise InputError(
+                f"{weights} is exported, so it cannot be {'made faster' if fast else 'compiled'} now. "
+                "Leave that option out; for a faster file, run `semodepth export --fast`."
+            )
         return Model(ExportedRunner(Path(weights), None if device is None else str(device), precision))
     from semodepth.inference.runner import TorchRunner
     from semodepth.weights import load_network
 
-    return Model(TorchRunner(partial(load_network, weights), device, precision, compile))
+    options = {"fast": True} if fast else {}
+    return Model(TorchRunner(partial(load_network, weights, **options), device, precision, compile))
 
 
-def from_network(
-    network: "torch.nn.Module", device: "str | torch.device | None" = None, precision: str = "auto"
-) -> Model:
+def from_network(network: "Network", device: "str | torch.device | None" = None, precision: str = "auto") -> Model:
     """A model from a copy of a network in memory, such as one in training."""
     from semodepth.inference.runner import TorchRunner
 

@@ -5,13 +5,11 @@ import os
 from collections.abc import Callable
 from functools import partial
 from threading import Lock
-from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from semodepth.config import NetworkConfig
 from semodepth.errors import InputError, first_line
 from semodepth.inference.forks import on_live_thread
 from semodepth.inference.fused import fuse
@@ -19,7 +17,7 @@ from semodepth.inference.graphs import Forward, Graphed
 from semodepth.inference.hardware import DTYPES, choose_device, choose_precision, has_tf32
 from semodepth.inference.host import full_float32, standard_tensors
 from semodepth.inputs import Inputs
-from semodepth.nn import DepthOutput
+from semodepth.nn import DepthOutput, Network
 from semodepth.ops import scan_backend
 
 log = logging.getLogger(__name__)
@@ -34,7 +32,7 @@ class TorchRunner:
 
     def __init__(
         self,
-        make_network: Callable[[], nn.Module],
+        make_network: Callable[[], Network],
         device: str | torch.device | None,
         precision: str,
         compile: bool = False,
@@ -47,7 +45,7 @@ class TorchRunner:
         if compile and self.precision == "fp32" and has_tf32(self._device):
             raise InputError("Compiled convolutions would round fp32 to TF32 on this GPU. Use bf16, or do not compile.")
         self.network = on_live_thread(partial(self._prepare, make_network))
-        self.config, self.batch = cast(NetworkConfig, self.network.config), GPU_BATCH if on_gpu else 1
+        self.config, self.batch = self.network.config, GPU_BATCH if on_gpu else 1
         self._compiled: Forward | None = torch.compile(self.network, dynamic=False) if compile else None
         self._run: Forward = Graphed(self._network, self._device) if on_gpu else self._network
         self._locks: dict[int, Lock] = {}  # by process, since a fork may copy one that is held
@@ -72,11 +70,12 @@ class TorchRunner:
         with torch.inference_mode(), standard_tensors():
             return self._run(*inputs)
 
-    def _prepare(self, make_network: Callable[[], nn.Module]) -> nn.Module:
+    def _prepare(self, make_network: Callable[[], Network]) -> Network:
         with standard_tensors():
             network = make_network().float()
             with full_float32(self._device), torch.autocast(self._device.type, enabled=False):
-                return fuse(network, self._device, DTYPES[self.precision])
+                fuse(network, self._device, DTYPES[self.precision])
+        return network
 
     def _network(self, *inputs: Tensor) -> DepthOutput:
         half, inputs = self.precision != "fp32", tuple(tensor.to(self._device) for tensor in inputs)

@@ -47,7 +47,8 @@ def indices(tokens: Tensor, width: int) -> tuple[Index, Index]:
     _, length, directions, _ = tokens.shape
     steps, direction = (torch.arange(count, device=tokens.device) for count in (length, directions))
     height = length // width
-    row, column, down, across = steps // width, steps % width, steps % height, steps // height
+    row, across = steps // width, steps // height
+    column, down = steps - row * width, steps - across * height  # ONNX export fails on % by an open length
     mirrored = row * width + width - 1 - column
     order = steps, mirrored, down * width + across, (height - 1 - down) * width + across
     undo = steps, mirrored, column * height + row, column * height + height - 1 - row

@@ -13,6 +13,7 @@ def run(
     weights: options.Weights = None,
     device: options.Device = None,
     precision: options.Precision = "auto",
+    fast: options.Fast = False,
     as_json: options.Json = False,
 ) -> None:
     """Time a model on one frame, from arrays in memory to depth in memory."""
@@ -20,7 +21,7 @@ def run(
     from semodepth.inference import load
 
     frame = random_frame(*options.height_and_width(size), returns)
-    timing = bench(load(weights, device, precision), frame, runs)
+    timing = bench(load(weights, device, precision, fast=fast), frame, runs)
     summary = (
         "{median_ms:.1f} ms a frame (median of {runs}, {min_ms:.1f} to {max_ms:.1f}; the first took {first_ms:.0f})\n"
         "{height}x{width}, {returns} returns, {device}, {precision}, scan on {scan_backend}"
