@@ -9,9 +9,10 @@ from scipy.spatial.transform import Rotation
 from semodepth.geometry import Calibration, Camera, Cloud, invert
 from semodepth.geometry.mistakes import OPTICAL_FROM_BODY
 from semodepth.io.bags.messages import typestore
-from semodepth.io.calibration import ros_distortion, write_calibration
+from semodepth.io.calibration import write_calibration
 from semodepth.io.clouds import write_cloud
 from semodepth.io.images import write_image
+from semodepth.io.intrinsics import ros_distortion
 
 CAMERA = Camera(96, 64, 80.0, 80.0, 47.5, 31.5)
 START_NS, PERIOD_NS = 1_700_000_000 * 10**9, 250_000_000

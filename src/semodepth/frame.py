@@ -20,7 +20,7 @@ from semodepth.geometry.mistakes import (
 from semodepth.geometry.points import project_lidar, project_radar
 from semodepth.io.calibration import as_transform, read_calibration
 from semodepth.io.clouds import describe_cloud, read_cloud, read_projected
-from semodepth.io.columns import cloud_from_fields, fields_of, projected_from_fields
+from semodepth.io.columns import cloud_from_fields, fields_of, names_for, projected_from_fields
 from semodepth.io.images import as_rgb, mask_for, read_image, read_mask
 from semodepth.io.intrinsics import camera_of
 
@@ -83,7 +83,7 @@ class Frame:
         else:
             frame = _frame_of(Capture(pixels, calibration, read_clouds(paths, calibration), name=name))
             for sensor, path in paths.items() if log.isEnabledFor(logging.INFO) else ():
-                log.info("%s: %s.", path, describe_cloud(path, calibration.fields.get(sensor, ())))
+                log.info("%s: %s.", path, describe_cloud(path, names_for(sensor, calibration.fields)))
         return _placed(frame, time_ns, world_from_camera, mask)
 
     @staticmethod
@@ -201,7 +201,7 @@ class Capture:
 
 def read_clouds(paths: Mapping[str, Path | str], calibration: Calibration) -> dict[str, Cloud]:
     """Each sensor's file, with the column names that the calibration gives it."""
-    return {sensor: read_cloud(path, calibration.fields.get(sensor, ())) for sensor, path in paths.items()}
+    return {sensor: read_cloud(path, names_for(sensor, calibration.fields)) for sensor, path in paths.items()}
 
 
 def _camera_of(matrix: ArrayLike, image: np.ndarray) -> Camera:

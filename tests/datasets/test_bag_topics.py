@@ -204,6 +204,7 @@ def test_the_unit_of_angles_is_decided_once_for_the_recording_or_asked_for(tmp_p
     [
         (f"camera_from_front_radar: {np.eye(4).tolist()}", "names none of the bag's radars.*camera_from_radar"),
         (f"radar_to_camera: {np.eye(4).tolist()}", "radar_to_camera is not a key"),
+        ("radar_left_mirrored: true", "is for no sensor"),
         ("distortion_coefficients: [-0.2, 0, 0, 0, 0]", "no camera_matrix"),
     ],
 )
@@ -211,3 +212,13 @@ def test_a_calibration_that_would_have_no_effect_is_refused(tmp_path, text, caus
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(CalibrationError, match=cause):
         open_dataset(write_bag(tmp_path, frames=1), Selection(calib=tmp_path / "a.yaml"))
+
+
+def test_a_missing_part_and_a_calibration_of_another_name_are_named(tmp_path):
+    path = write_bag(tmp_path, frames=1)
+    assert open_dataset(path).problems() == []
+    with (path / "metadata.yaml").open("a") as file:
+        file.write("  - path: drive_1.mcap\n")
+    (path / "calibration.yml").touch()
+    bag = open_dataset(path)
+    assert "drive_1.mcap, which is missing" in bag.problems()[0] and "calibration.yml is not used" in str(bag.notes())

@@ -226,3 +226,9 @@ def test_scoring_needs_no_labels(download):
     (download / "v1.0-mini/sample_annotation.json").unlink()
     sample = open_dataset(download).sample(0, truth=True)
     assert (len(sample.truth), sample.boxes) == (1, None)
+
+
+def test_frames_that_the_tables_give_no_radar_are_a_problem(download):
+    rows = json.loads((path := download / "v1.0-mini/sample_data.json").read_text())
+    path.write_text(json.dumps([row for row in rows if "0001__RADAR" not in row["filename"]]))
+    assert "no radar sweep for 3 of the 6" in open_dataset(download).problems()[0]

@@ -149,6 +149,8 @@ def test_autowares_keys_and_opencvs_comments(tmp_path, suffix, matrix_key):
     [
         (ROS.replace("distortion_coefficients", "lens_distortion"), "lens_distortion looks like lens distortion"),
         (ROS.replace("distortion_coefficients", "RadialDistortion"), "RadialDistortion looks like"),
+        (ROS + "front_mirrored: true\n", "is for no sensor. Write radar_mirrored"),
+        (ROS + "radars_fields: [x, y, z]\n", "is for no sensor"),
         (ROS + "k1: -0.2\n", "k1 looks like"),
         (ROS.replace("camera_matrix", "cam_matrix"), "no camera_matrix.*cam_matrix"),
         (ROS + "rectifed: true\n", "Rename it rectified"),

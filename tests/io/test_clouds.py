@@ -72,6 +72,7 @@ def test_empty_clouds_are_valid(tmp_path):
         CSV.replace(",", "\t"),
         CSV + "Total,1.75,0.25,4.5\n",
         "# " + CSV.replace(",", "  "),
+        f"```csv\n{CSV}```\n",
         "sep=;\n" + CSV.replace(",", ";"),
         "Radar export: x, y and z,,,\n,,,\n" + CSV.replace("\n", ",,\n,,,\n"),
         '"X","Y","Z","RCS"\n"10,5","-1,25","0,5","7"\n"20","3","\N{MINUS SIGN}0,25","-2,5"',
@@ -107,6 +108,10 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("range,azimuth,phi\n10,20,3\n", "'phi' may be the points' elevation.*radar_fields"),
         ("range,azimuth\n20,0.5\n40,-3\n60,6\n", "degrees or radians.*azimuth: azimuth_deg"),
         ("range,azimuth\n20,0.5\n40,-0.3\n", "degrees or radians"),
+        ('x_mm,y_mm\n"10,500",-250\n"20,000",300\n', "line 2.*decimals or thousands"),
+        (CSV.replace("x,", "x (\N{MICRO SIGN}m),").encode("cp1252"), "unit that is not known"),
+        (CSV.replace("x,", "x (\N{PRIME}),"), "unit that is not known"),
+        ("range,azimuth_rad\n20,25\n", "beyond a full turn"),
         ("u,v,depth\n10,20,30\n", "--projected"),
     ],
 )

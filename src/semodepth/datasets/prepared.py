@@ -62,6 +62,7 @@ class Prepared(RawDataset):
             selection = replace(selection, scenes=tuple(scenes), cameras=cameras)
         self._path = path.absolute()
         self._source = source = NuScenes(_source(path), selection)
+        self.has_radar = source.has_radar
         if takes_views:  # scenes may have been prepared for different cameras
             source.images = source.images[[source.moment(index)[:2] in views for index in range(len(source))]]
 

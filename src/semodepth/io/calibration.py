@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
@@ -18,8 +19,6 @@ from semodepth.io.atomic import atomic_path
 from semodepth.io.documents import Document, parse_document, plain_key
 from semodepth.io.files import MB, about, read_text
 from semodepth.io.intrinsics import KEYS, KITTI_PROJECTION, has_intrinsics, intrinsics_of, ros_distortion
-
-__all__ = ["CALIBRATION_SUFFIXES", "as_transform", "read_calibration", "ros_distortion", "write_calibration"]
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +43,7 @@ def read_calibration(path: Path | str, camera_name: str = "") -> Calibration:
         extrinsics = {sensor: image_from_camera @ matrix for sensor, matrix in extrinsics_of(document).items()}
         if has_velo and "lidar" in extrinsics:  # KITTI's text calls any cloud "velo", as View-of-Delft's radar files do
             extrinsics.setdefault("radar", extrinsics["lidar"])
+        check_sensor_options(document, extrinsics)
         return with_rig_facts(
             Calibration(intrinsics.camera, extrinsics, column_names_of(document), str(path)), document
         )
@@ -55,6 +55,16 @@ def read_document(path: Path | str, camera_name: str = "") -> Document:
         document = _of_camera(parse_document(read_text(Path(path), MAX_BYTES)), camera_name)
         _check_keys(document)
         return document
+
+
+def check_sensor_options(document: Document, sensors: Collection[str]) -> None:
+    """Refuse a <sensor>_mirrored or <sensor>_fields that is for none of these sensors, and so would do nothing."""
+    radars = [name for name in sensors if not name.startswith("lidar")]
+    for key in document.entries if radars else ():
+        sensor, _, option = sensor_key(key).rpartition("_")
+        is_general = option == "fields" and (sensor == "radar" or sensor.startswith("lidar"))
+        if option in ("mirrored", "fields") and sensor not in sensors and not is_general:
+            raise InputError(f"{key} is for no sensor. Write {' or '.join(f'{name}_{option}' for name in radars)}.")
 
 
 def ends_in_first_camera(document: Document, default: bool | None = None) -> bool | None:
@@ -200,7 +210,7 @@ def column_names_of(document: Document) -> dict[str, Any]:
     for key, names in document.entries.items():
         if sensor_key(key).endswith("_fields"):
             values = list(names.values()) if isinstance(names, dict) else names
-            if not (isinstance(values, list) and all(isinstance(name, str) for name in values)):
+            if not (isinstance(values, list) and all(name and isinstance(name, str) for name in values)):
                 raise InputError(f"{key} must list columns, as in [x, y, z, rcs], or rename them: {{az: azimuth_deg}}.")
             found[sensor_key(key).removesuffix("_fields")] = names if isinstance(names, dict) else tuple(names)
     return found

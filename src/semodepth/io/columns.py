@@ -174,6 +174,11 @@ def default_names(count: int) -> list[str]:
     return ["x", "y", "z", *(f"unnamed {number}" for number in range(4, count + 1))]
 
 
+def names_for(sensor: str, stated: Mapping[str, Names]) -> Names:
+    """A sensor's own entry among a calibration's fields, or else its kind's: radar_left takes that of radar."""
+    return stated.get(sensor) or stated.get(sensor.partition("_")[0], ())
+
+
 def renamed(fields: Fields, names: Names) -> Fields:
     """The columns under the new names that a calibration gives them."""
     return _Renamed(fields, names) if isinstance(names, Mapping) else fields
@@ -242,9 +247,11 @@ def _angles(fields: Fields, position: Mapping[str, Column], unit: float | None) 
     stated = next((column.factor() for column in columns if column.unit), None)
     default = stated or unit or angle_unit_of([fields]) or 1
     azimuth, *elevation = (_numbers(fields, column.name) * column.factor(default) for column in columns)
-    if not stated and _largest(azimuth) > _FULL_TURN:
+    if _largest(azimuth) > _FULL_TURN:
         names = [column.name for column in columns]
-        raise CalibrationError(f"this scan's angles are too large for the unit of the other scans. {_state(names)}")
+        raise CalibrationError(
+            f"{names[0]} goes beyond a full turn, so its unit is not what it seemed. {_state(names)}"
+        )
     return azimuth, elevation[0] if elevation else np.zeros_like(azimuth)
 
 

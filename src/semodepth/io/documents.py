@@ -105,7 +105,7 @@ def _parse_yaml(text: str) -> object:
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     text = re.sub(r"(?m)^%YAML.*", "", text)  # OpenCV's directive is not valid YAML
     text = re.sub(r"(?m)^(\w+) +(?=-?\d)", r"\1: ", text)  # KITTI's tracking files leave out colons
-    if text.lstrip().startswith("{"):  # OpenCV writes comments into JSON
+    if text.lstrip().startswith(("{", "//", "/*")):  # OpenCV writes comments into JSON
         text = _STRING_OR_COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
     try:
         _check_structure(text)

@@ -11,6 +11,7 @@ from semodepth.errors import InputError
 from semodepth.geometry import Boxes, rigid
 from semodepth.io.files import MB, about, read_text
 from semodepth.io.headers import LENGTH, TIME, Column, Quantity, find_columns
+from semodepth.io.images import IMAGE_SUFFIXES
 from semodepth.io.tables import Heading, Table, parse_table
 
 MAX_BYTES = 64 * MB
@@ -103,7 +104,8 @@ def _rows_of(table: Table, frame: Column, stems: Collection[str]) -> dict[str, i
     rows: dict[str, int] = {}
     cells = table.cells(frame.name)
     for row, (line, cell) in enumerate(cells):
-        spellings = (cell, cell.rpartition(".")[0], cell.isdecimal() and numbered.get(cell.lstrip("0")))
+        is_file = cell.lower().endswith(IMAGE_SUFFIXES)
+        spellings = (cell, is_file and cell.rpartition(".")[0], cell.isdecimal() and numbered.get(cell.lstrip("0")))
         if stem := next((name for name in spellings if name and name in stems), None):
             if stem in rows:
                 raise InputError(f"lines {cells[rows[stem]][0]} and {line} are both for {stem}. Keep one of them.")

@@ -56,6 +56,8 @@ PIXELS = _units({"px pix pixel pixels": 1})
 
 _BRACKETED = re.compile(r"(.+?)\s*[(\[{](.*)[)\]}]")
 _WORD = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*|\d+|[^\W_]+")
+_SYMBOL = re.compile(r"['\"%\N{PRIME}\N{DOUBLE PRIME}]")  # units, though not ones that are read
+_UNDECODED = re.compile(r"[\ufffd\udc80-\udcff](?=\w)")  # such as a micro sign that was not saved as UTF-8
 # Words that say nothing of the quantity, as in f_RangeRate or radar_relative_radial_velocity.
 _FILLERS = {"f", "radar", "target", "detection", "point", "relative", "rel", "raw", "measured", "value", "sc"}
 
@@ -85,7 +87,12 @@ class Column(NamedTuple):
 
 def words_of(name: str) -> list[str]:
     """In lower case, split at punctuation and capitals: Speed_Radial and speedRadial have the same."""
-    spelled = name[:80].replace("°", " deg").replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u")
+    spelled = (
+        _UNDECODED.sub("q", name[:80])
+        .replace("°", " deg")
+        .replace("\N{MICRO SIGN}", "u")
+        .replace("\N{GREEK SMALL LETTER MU}", "u")
+    )
     return [word.lower() for word in _WORD.findall(spelled.replace("²", "2").replace("⁻¹", "1"))]
 
 
@@ -97,7 +104,7 @@ def find_columns(names: Iterable[str], wanted: Mapping[str, Quantity]) -> dict[s
         words = words_of(bracketed[1] if bracketed else name)
         cuts = [len(words)] if bracketed else range(len(words), max(0, len(words) - 4), -1)
         for cut in cuts:
-            unit = words_of(bracketed[2]) if bracketed else words[cut:]
+            unit = (words_of(bracketed[2]) or _SYMBOL.findall(bracketed[2])) if bracketed else words[cut:]
             unit = unit[1:] if unit[:1] == ["in"] and len(unit) > 1 else unit
             telling = [word for word in words[:cut] if word not in _FILLERS]
             for key in {"".join(words[:cut]), " ".join(sorted(telling))}:

@@ -15,7 +15,8 @@ _MAX_COLUMNS = 256
 _MAX_TITLE_LINES = 100
 _DELIMITERS = "\t;,| "
 # A comment, which a spreadsheet's #DIV/0! is not, or a spreadsheet's last row.
-_NOT_A_POINT = re.compile(r'\s*#(?!N/A|[A-Z/0]+[!?])|[\s;,|"]*(?i:(grand |sub)?totals?|sum|average|mean)\b')
+_NOT_A_POINT = re.compile(r'\s*#(?!N/A|[A-Z/0]+[!?])|```|[\s;,|"]*(?i:(grand |sub)?totals?|sum|average|mean)\b')
+_GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 Row = tuple[int, list[str]]  # line number and cells
 
@@ -51,6 +52,12 @@ def parse_table(text: str, names: tuple[str, ...] = (), heading: Heading = POINT
                 f"line {number} has {len(_trimmed(cells))} values where {width} are expected: "
                 f"{delimiter.join(cells)[:60]!r}. Look for a cut-off line, a note, or an unquoted decimal comma."
             )
+    commas = [(number, cell) for number, cells in rows for cell in cells if "," in cell and _is_number(cell)]
+    if commas and delimiter != ";" and all(_GROUPED.fullmatch(cell) for _, cell in commas):
+        raise InputError(
+            f"line {commas[0][0]}: the comma in {commas[0][1]!r} may mark decimals or thousands. "
+            "Write numbers with a decimal point and no thousands separators."
+        )
     if not header and names and len(names) != width:
         raise InputError(f"there are {width} columns, but {len(names)} names for them: {', '.join(names)}.")
     return Table(_trimmed(header) or list(names or default_names(width)), rows)

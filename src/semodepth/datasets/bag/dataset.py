@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,14 @@ from semodepth.geometry import Calibration, CalibrationError, invert
 from semodepth.geometry.upright import infer_up
 from semodepth.io.bags import messages
 from semodepth.io.bags.files import bag_files
-from semodepth.io.calibration import column_names_of, extrinsics_of, read_document, with_rig_facts
+from semodepth.io.calibration import (
+    CALIBRATION_SUFFIXES,
+    check_sensor_options,
+    column_names_of,
+    extrinsics_of,
+    read_document,
+    with_rig_facts,
+)
 from semodepth.io.documents import Document
 from semodepth.io.files import about
 
@@ -46,6 +54,8 @@ class Bag(RawDataset):
         self._images = images = topics.image
         beside = path / "calib.yaml" if path.is_dir() else path.with_name(f"{path.name}.calib.yaml")
         calib = selection.calib or (beside if beside.is_file() else None)
+        nearby = path.glob("*calib*.*") if path.is_dir() else path.parent.glob(f"{glob.escape(path.stem)}*calib*.*")
+        self._unread_calibrations = [] if calib else [file for file in nearby if file.suffix in CALIBRATION_SUFFIXES]
         blocks = [name for name in selection.cameras if name not in (*wanted, "all")]
         if len(blocks) > bool(calib):
             raise InputError(f"{path}: --cameras takes one image topic, such as {images.name}, or one Kalibr camera.")
@@ -56,6 +66,7 @@ class Bag(RawDataset):
             self._radars = sensors_of(recording, "radar", topics.radars, images, self._fields)
             self._lidars = sensors_of(recording, "lidar", topics.lidars, images, self._fields)
             self._check_given_mounts()
+            check_sensor_options(self._document, [sensor.keys[0] for sensor in self._radars])
         self._check_clocks(self._radars)
         self._camera = BagCamera(recording, images, topics.info, self._document)
         odometry = ["/" + name.strip("/") for name in wanted]
@@ -116,6 +127,7 @@ class Bag(RawDataset):
                 found.append(f"radar from {radar.topic.name}: {str(error).rstrip('.')}")
         found += [] if self.has_radar else ["no radar, so depth comes from the images alone"]
         found += filter(None, {motion.note for motion in self._motions.values()})
+        found += [f"{file.name} is not used unless --calib names it" for file in sorted(self._unread_calibrations)]
         found += [f"not used: {', '.join(self._topics.unused[:20])}"] * bool(self._topics.unused)
         return [f"{self.path}: {note}." for note in found]
 

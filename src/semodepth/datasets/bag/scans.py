@@ -81,7 +81,7 @@ def sensors_of(
         shared = sum(other.frames == stream.frames for _, other in streams) > 1
         keys = [kind] * (len(streams) == 1) + [frame, name, f"{name}_{frame}"]
         keys = [key for key in keys if key and key not in taken] + [frame] * shared
-        names = next((fields[key] for key in (*keys, kind) if key in fields), ())
+        names = fields.get(keys[0]) or fields.get(kind, ())
         sensors.append(Sensor(recording, stream, keys, names, _pair(images, topic, stream, only_once=kind == "lidar")))
     return sensors
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from semodepth.datasets.base import Moment, RawDataset, Sample, Selection
+from semodepth.datasets.base import Moment, RawDataset, Sample, Selection, is_often
 from semodepth.datasets.nuscenes.index import Index
 from semodepth.datasets.nuscenes.radar import read_radar
 from semodepth.datasets.nuscenes.splits import PAPERS_VAL, splits_of
@@ -35,6 +35,7 @@ class NuScenes(RawDataset):
         self.index = index = Index(folder)
         self._radar = selection.radar
         self._radars = self._named("radar", self._radar.sensors)
+        self.has_radar = bool(self._radars)
         main = [name for name in MAIN_CAMERAS if name in index.channels]
         cameras = self._named("camera", selection.cameras or main)
 
@@ -70,9 +71,16 @@ class NuScenes(RawDataset):
         scene, camera = tables.scenes[tables.scene(record)].name, tables.channels[tables.sensor(record)]
         return Moment(scene, camera, 1000 * int(tables.records["time"][record]))
 
+    def problems(self) -> list[str]:
+        keys = self.index.key_records[self.index.records["sample"][self.images]][:, self._radars]
+        if not self.has_radar or not is_often(count := int((keys < 0).all(axis=1).sum()), len(self)):
+            return []
+        return [f"The tables in {self.index.folder} give no radar sweep for {count:,} of the {len(self):,} frames."]
+
     def notes(self) -> list[str]:
-        kept = "every return" if self._radar.filter == "none" else "the returns that the devkit keeps"
-        return [f"{self.index.folder}: {kept} of {self._radar.sweeps} radar sweep(s) a frame."]
+        kept = "unfiltered" if self._radar.filter == "none" else "filtered as by the devkit"
+        radar = f"{self._radar.sweeps} radar sweep{'s' * (self._radar.sweeps > 1)} a frame, {kept}"
+        return [f"{self.index.folder}: {radar if self.has_radar else 'no radar'}."]
 
     def capture(self, index: int, *, lidar: bool = False) -> Capture:
         """Of each radar, the key frame's sweep alone."""

@@ -15,7 +15,7 @@ from semodepth.geometry import Boxes, Calibration, CalibrationError, Cloud
 from semodepth.geometry.points import NEAREST_DEPTH_M
 from semodepth.io.calibration import CALIBRATION_SUFFIXES, read_calibration
 from semodepth.io.clouds import CLOUD_SUFFIXES, Convention, convention_of, describe_cloud, read_cloud
-from semodepth.io.columns import Names
+from semodepth.io.columns import Names, names_for
 from semodepth.io.depth import DEPTH_SUFFIXES
 from semodepth.io.files import about, natural_order
 from semodepth.io.frame_tables import read_boxes, read_poses, read_times
@@ -86,7 +86,7 @@ class RigFolder(RawDataset):
                     f"{missing[0]}. A scan has its image's stem."
                 )
         for files in (*self._lidars.values(), self._depths, self._boxes, self._own_calibrations):
-            if (len(files) or files.others) and not any(stem in self._images for stem in files.stems()):
+            if (len(files) or files.others) and not any(stem in self._images for stem in files):
                 found.append(f"{files.folder} is not read: no file in it has an image's stem and a known suffix.")
         if others := [name for name in self._images.others if not name.lower().endswith((".txt", ".md", ".json"))]:
             found.append(
@@ -147,7 +147,7 @@ class RigFolder(RawDataset):
         }
 
     def _how_to_read(self, sensor: str, files: Files, calibration: Calibration) -> tuple[Names, Convention]:
-        names = calibration.fields.get(sensor, ())
+        names = names_for(sensor, calibration.fields)
         if (key := (sensor, repr(names))) not in self._conventions:
             with about(files.folder):
                 self._conventions[key] = convention_of(files.paths(), names)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -37,6 +37,9 @@ class Files:
 
     def paths(self) -> list[Path]:
         return [self.folder / self._names[stem][0] for stem in self.stems()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -75,7 +78,7 @@ def unread_sensors(root: Path, read: Collection[Path], images: Files) -> dict[Pa
         if kind and path.is_dir():
             holds_scans = any(part.is_dir() or part.suffix.lower() != ".jpg" for part in path.glob("[!.]*"))
         elif path.is_dir():
-            holds_scans = any(stem in images for stem in Files(path, _SURELY_CLOUDS[:2]).stems())
+            holds_scans = any(stem in images for stem in Files(path, _SURELY_CLOUDS))
         else:  # a link whose target has gone is neither file nor folder
             holds_scans = bool(kind) and (not path.exists() or path.suffix.lower() in (*_SURELY_CLOUDS, ".csv", ".npy"))
         if holds_scans:

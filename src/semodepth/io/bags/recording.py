@@ -12,7 +12,7 @@ from typing import Any
 from semodepth.errors import InputError
 from semodepth.io.bags import mcap, messages, ros1, sqlite
 from semodepth.io.bags.container import DAMAGE, Container, Record, decompress, zstd
-from semodepth.io.bags.files import bag_files
+from semodepth.io.bags.files import bag_files, missing_parts
 from semodepth.io.bags.messages import Channel
 from semodepth.io.bags.tf import Track, TransformTree
 from semodepth.io.bags.topic import Topic, TopicBuilder
@@ -35,7 +35,7 @@ class Recording:
     def __init__(self, path: Path) -> None:
         self.transforms = TransformTree()
         self.odometry: dict[str, Track] = {}  # by topic
-        self.damage: list[str] = []
+        self.damage = [f"{path}: metadata.yaml lists {name}, which is missing" for name in missing_parts(path)]
         self._files: list[Container] = []
         builders: dict[tuple[str, str], TopicBuilder] = {}
         unreadable: Counter[str] = Counter()
