@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zlib
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from semodepth.datasets import open_dataset
 from semodepth.errors import InputError
 from semodepth.io.bags.files import bag_files
 from semodepth.io.calibration import write_calibration
+from semodepth.io.clouds import read_cloud
+from semodepth.io.frame_tables import read_boxes, read_poses, read_times
 from semodepth.io.images import write_image
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -134,3 +137,22 @@ def test_oversized_files_and_lying_headers_are_refused_under_a_memory_cap(tmp_pa
             file.truncate(2**33)
     done = subprocess.run([sys.executable, "-c", CAPPED, tmp_path], capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()) == (0, ["True"] * (len(contents) + 7)), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("read", "content"),
+    [
+        (partial(read_times, stems={"0", "1"}), b"frame,seconds,camera\n0,1.5,a\n1,2.25,a\n"),
+        (partial(read_poses, stems={"0", "1"}), b"frame,x,y,z,qw,qx,qy,qz\n0,1,2,3,1,0,0,0\n1,1,2,4,0,1,0,0\n"),
+        (read_boxes, b"x,y,z,length,width,height,qw,qx,qy,qz\n1,2,3,4,2,1.5,1,0,0,0\n"),
+        (read_cloud, b"range (m),azimuth_deg,elevation,v_r\n10,20,3,1\n30,-9,0,2\n"),
+    ],
+    ids=["times", "poses", "boxes", "polar"],
+)
+def test_fuzzed_tables(tmp_path, read, content):
+    (path := tmp_path / "a.csv").write_bytes(content)
+    assert read(path)
+    for mutated in mutations(content, ROUNDS):
+        path.write_bytes(mutated)
+        with suppress(InputError):
+            read(path)
