@@ -8,7 +8,7 @@ from semodepth import Frame, InputError
 from semodepth.bench import random_frame
 from semodepth.config import preset
 from semodepth.nn import build_network
-from semodepth.nn.paper.network import decode_depth
+from semodepth.nn.paper.network import Head, decode_depth
 
 ARMS = {
     "both": {},
@@ -102,3 +102,13 @@ def test_saturated_pixels_keep_a_gradient_only_if_the_config_says_so(clamp, trai
 def test_an_unusable_encoder_is_named(encoder, cause):
     with pytest.raises(InputError, match=cause):
         build_network(msgspec.structs.replace(preset("tiny"), encoder=encoder), pretrained=False)
+
+
+@torch.no_grad()
+def test_bf16_does_not_round_depth_into_steps():
+    torch.manual_seed(0)
+    head = Head(8, 8)
+    head.output.bias.fill_(0.6)  # about 40 m
+    with torch.autocast("cpu", torch.bfloat16):
+        level = head(torch.randn(1, 8, 32, 32), (64, 64))
+    assert level.dtype == torch.float32 and len(level.unique()) > 0.9 * level.numel()

@@ -1,3 +1,6 @@
+import errno
+from pathlib import Path
+
 import huggingface_hub
 import pytest
 import torch
@@ -7,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from semodepth import InputError
 from semodepth.nn.encoders import create_encoder
 from semodepth.weights import load_network, save_weights
+from semodepth.weights.folder import BUNDLED, BUNDLED_NAMES, locate
 
 
 @pytest.fixture
@@ -98,3 +102,52 @@ def test_an_encoder_needs_the_hub_only_when_it_is_not_cached(monkeypatch, tmp_pa
     save_file(state, tmp_path / "model.safetensors")
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: str(tmp_path / "model.safetensors"))
     torch.testing.assert_close(create_encoder("test_vit.r160_in1k", pretrained=True).state_dict(), state)
+
+
+def test_a_cut_off_encoder_in_the_cache_is_named(monkeypatch, tmp_path):
+    path = tmp_path / "model.safetensors"
+    save_file(create_encoder("test_vit.r160_in1k", pretrained=False).state_dict(), path)
+    path.write_bytes(path.read_bytes()[:50_000])
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: str(path))
+    with pytest.raises(InputError, match=r"model.safetensors, the cached copy .* cut short"):
+        create_encoder("test_vit.r160_in1k", pretrained=True)
+
+
+def test_zeroed_bytes_fail_the_checksum(folder):
+    content = (folder / "model.safetensors").read_bytes()
+    (folder / "model.safetensors").write_bytes(content[:-50_000] + bytes(64) + content[-49_936:])
+    with pytest.raises(InputError, match=r"model.safetensors is damaged.*checksum"):
+        load_network(folder)
+
+
+def test_a_failed_save_leaves_every_old_file(folder, monkeypatch):
+    before, write = {path: path.read_bytes() for path in folder.iterdir()}, Path.write_bytes
+
+    def full_disk(path, content):
+        if path.name == "model.safetensors":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    with pytest.raises(OSError, match=r"model.safetensors: No space"):
+        save_weights(folder, tiny(max_depth=70), "# Another")
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_missing_folder_is_not_reported_as_only_a_hub_error(monkeypatch):
+    def absent(*arguments, **options):
+        raise FileNotFoundError
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", absent)
+    with pytest.raises(InputError, match="missing/folder: no such folder, nor such a model on the hub"):
+        load_network("missing/folder")
+
+
+def test_bundled_weights_have_names_which_a_local_folder_overrides(folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    monkeypatch.setitem(BUNDLED_NAMES, "simulated", folder)
+    assert (locate("default"), locate("simulated")) == (BUNDLED, folder)
+    Path("simulated").mkdir()  # such as the output of `simulate`
+    assert locate("simulated") == folder
+    save_weights("default", tiny(), "")
+    assert locate("default") == Path("default") and locate(None) == BUNDLED

@@ -1,10 +1,11 @@
 """The settings that every network has."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import msgspec
 
 from semodepth.config.radar import RadarOptions
+from semodepth.errors import InputError
 
 Modulation = Literal["none", "horizon", "readout", "both"]
 Count = Annotated[int, msgspec.Meta(ge=1, le=2048)]
@@ -39,6 +40,10 @@ class NetworkConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def __post_init__(self) -> None:
         if self.min_depth >= self.max_depth:
             raise ValueError(f"max_depth ({self.max_depth} m) must exceed min_depth ({self.min_depth} m)")
+
+    def faster(self) -> Self:
+        """The settings for `--fast`, which the same weights fit."""
+        raise InputError(f"The {self.kind} network has no fast setting. Leave out --fast, or use the default weights.")
 
     @property
     def kind(self) -> str:

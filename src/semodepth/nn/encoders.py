@@ -6,6 +6,7 @@ from typing import Any
 
 import timm
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -25,7 +26,15 @@ def create_encoder(name: str, pretrained: bool, **options: Any) -> Any:
     check_encoder(name)
     if not pretrained:
         return timm.create_model(name, **options)
-    source = {"file": str(_pretrained_file(name))}
+    path = _pretrained_file(name)
+    try:
+        with safe_open(path, "pt"):
+            source = {"file": str(path)}
+    except SafetensorError as error:
+        raise InputError(
+            f"{path.resolve()}, the cached copy of the image encoder {name}, is damaged or cut short ({error}). "
+            "Delete it, and it will be downloaded again."
+        ) from error
     with Uninitialised():
         return timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **options)
 

@@ -4,18 +4,16 @@ import re
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save
 
 from semodepth.config import NetworkConfig, decode_config, encode_config
 from semodepth.errors import InputError
-from semodepth.io.atomic import atomic_path
+from semodepth.io.atomic import atomic_path, write_files
 from semodepth.io.files import about, read_text
 from semodepth.nn import Network, build_network
 from semodepth.nn.build import network_class
 from semodepth.nn.encoders import Uninitialised
 from semodepth.nn.hub import fetch
-from semodepth.weights.tensors import mismatches, read_tensors
+from semodepth.weights.tensors import encode_tensors, mismatches, read_metadata, read_tensors
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 BUNDLED_NAMES = {"default": BUNDLED, "simulated": BUNDLED / "simulated"}
@@ -27,14 +25,10 @@ def save_weights(folder: Path | str, network: Network, card: str) -> None:
     """Write a network with its model card, in Markdown. Earlier weights there are replaced; other files never are."""
     folder = Path(folder)
     check_free(folder)
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in network.stored_state().items()}
-    config = network.config
-    model = save(tensors, {"depth_range": _depth_range(config)})
-    files = {TENSORS: model, CARD: card.encode(), CONFIG: encode_config(config)}
+    model = encode_tensors(network.stored_state(), {"depth_range": _depth_range(network.config)})
+    files = {CONFIG: encode_config(network.config), CARD: card.encode(errors="replace"), TENSORS: model}
     if folder.exists():
-        for name, content in files.items():
-            with atomic_path(folder / name) as path:
-                path.write_bytes(content)
+        write_files({folder / name: content for name, content in files.items()})
         return
     with atomic_path(folder) as partial:
         partial.mkdir()
@@ -55,10 +49,10 @@ def check_free(folder: Path) -> None:
             ) from None
 
 
-def load_network(weights: Path | str | None = None) -> Network:
+def load_network(weights: Path | str | None = None, *, fast: bool = False) -> Network:
     """The network, on the CPU and in evaluation mode, from a folder, a Hugging Face id or the bundled weights."""
     folder = locate(weights)
-    config = read_config(folder)
+    config = read_config(folder).faster() if fast else read_config(folder)
     found = read_tensors(folder / TENSORS)
     _check_depth_range(folder, config)
     with torch.random.fork_rng(devices=[]), Uninitialised():
@@ -75,8 +69,7 @@ def _depth_range(config: NetworkConfig) -> str:
 
 def _check_depth_range(folder: Path, config: NetworkConfig) -> None:
     """Another range fits every tensor, and gives wrong metres."""
-    with safe_open(folder / TENSORS, "pt") as file:
-        trained = (file.metadata() or {}).get("depth_range", _depth_range(config))
+    trained = read_metadata(folder / TENSORS).get("depth_range", _depth_range(config))
     if trained != _depth_range(config):
         raise InputError(
             f"{folder / TENSORS} was made for depths of {trained}, but {CONFIG} says {_depth_range(config)}. "
@@ -88,8 +81,8 @@ def read_config(folder: Path) -> NetworkConfig:
     path = folder / CONFIG
     if not path.is_file():
         inside = sorted(found.parent for found in folder.glob(f"*/{TENSORS}"))
-        mend = f"Did you mean {inside[0]}?" if inside else "Give a folder that `train` or `convert` wrote."
-        raise InputError(f"{folder} holds no {CONFIG}, so it is not a weights folder. {mend}")
+        advice = f"Did you mean {inside[0]}?" if inside else "Give a folder that `train` or `convert` wrote."
+        raise InputError(f"{folder} holds no {CONFIG}, so it is not a weights folder. {advice}")
     with about(path):
         text = read_text(path, _CONFIG_LIMIT)
     return decode_config(text, path)
@@ -118,6 +111,12 @@ def locate(weights: Path | str | None) -> Path:
 
 
 def _from_hub(repository: str) -> Path:
-    folder = fetch(repository, CONFIG).parent
+    try:
+        folder = fetch(repository, CONFIG).parent
+    except InputError as error:
+        raise InputError(
+            f"{repository}: no such folder, nor such a model on the hub "
+            f"({type(error.__cause__).__name__}). Check the path, or the model's name and the connection."
+        ) from error
     read_config(folder)  # before a large download
     return fetch(repository, TENSORS, revision=folder.name).parent  # the cache names each folder by its commit

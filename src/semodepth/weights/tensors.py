@@ -1,14 +1,34 @@
-"""Named tensors: read without running code, and matched strictly."""
+"""Named tensors: written with a checksum, read without running code, and matched strictly."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from semodepth.errors import InputError
+
+
+def encode_tensors(tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> bytes:
+    """The content of a `.safetensors` file."""
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    return save(plain, {**metadata, "crc32": _checksum(plain)})
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
+    return f"{checksum:08x}"
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """The text fields of a `.safetensors` file that `read_tensors` has accepted."""
+    with safe_open(path, "pt") as file:
+        return file.metadata() or {}
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -17,9 +37,12 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise InputError(f"{path} is not a file. Check the path.")
     if path.suffix == ".safetensors":
         try:
-            return load_file(path)
+            tensors = load_file(path)
         except SafetensorError as error:
             raise InputError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error
+        if (stored := read_metadata(path).get("crc32")) and stored != _checksum(tensors):  # version 1 has none
+            raise InputError(f"{path} is damaged: its tensors do not match their checksum. Copy or download it again.")
+        return tensors
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # an unpickler fails in many ways

@@ -21,7 +21,7 @@ Projection = Callable[[Tensor], Tensor]
 
 def _product(weight: Tensor) -> Projection:
     """Multiplication by an (outputs, inputs) weight, or of (G, rows, inputs) by a (G, outputs, inputs) one."""
-    return partial(torch.matmul, other=weight.mT)
+    return partial(torch.matmul, other=weight.transpose(-1, -2))  # the older ONNX exporter lacks mT
 
 
 class RadarModulatedMamba(nn.Module):

@@ -89,13 +89,21 @@ class Level(nn.Module):
         return self.film(self.scan(joined(coarser, skip), cells, *centres), cells)
 
 
+class Float32Conv(nn.Conv2d):
+    """Ignores autocast. In bf16, a level of log depth would come in steps of up to 1% of the depth."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            return self._conv_forward(features.float(), self.weight.float(), self.bias.float())  # type: ignore[union-attr]
+
+
 class Head(nn.Module):
     """(B, C, h, w) features to a (B, H, W) level of log depth."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.conv = nn.Conv2d(inputs, width, 3, padding=1)
-        self.output = nn.Conv2d(width, 1, 1)
+        self.output = Float32Conv(width, 1, 1)
 
     def forward(self, features: Tensor, size: Size) -> Tensor:
         return self.output(self.conv(upsample(features, size)).relu_())[:, 0]
