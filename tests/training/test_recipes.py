@@ -65,3 +65,30 @@ def test_unusable_data_is_refused_before_anything_is_written(cli, rig, tmp_path,
     data = shutil.copytree(rig, tmp_path / "rig", ignore=shutil.ignore_patterns(*gone))
     finished = cli("train", data, "--preset", "tiny", "-o", tmp_path / "run")
     assert finished.code == 1 and cause in finished.err and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "cause"),
+    [
+        ("default", {"loss": {"metres": 0}}, "light network has no setting `loss`"),
+        ("default", {"freeze_batch_norm": True}, "freeze_batch_norm"),
+        ("default", {"pretrained_encoder": False}, "pretrained_encoder"),
+        ("default", {"network": {"head_width": 8}}, "head_width"),
+        ("default", {"network": {"encoder": "no-such-net"}}, "no-such-net"),
+        ("default", {"validation": [{"path": "a", "views": 2}]}, "views"),
+        ("default", {"epochs": 2, "steps": 3}, "Keep one"),
+        ("paper", {"augmentation": {"night": 0}}, "paper network has no setting `augmentation`"),
+        ("paper", {"view_cache": "a"}, "view_cache"),
+        ("paper", {"data": [{"path": "a", "simulated_radar": 1}]}, "simulated_radar"),
+        ("paper", {"network": {"light": {"tokens": 64}}}, "light"),
+        ("paper", {"network": {"kind": "light"}}, "kind"),
+    ],
+)
+def test_a_setting_that_the_network_would_ignore_is_an_error(preset, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        make_recipe(preset, **settings)
+
+
+def test_the_light_networks_own_table_is_the_network_table():
+    nested = make_recipe(network={"blend": True, "light": {"tokens": 64}})
+    assert nested == make_recipe(network={"blend": True, "tokens": 64}) and nested.network.tokens == 64

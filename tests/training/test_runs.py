@@ -9,6 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import semodepth
 from semodepth.datasets import open_dataset
@@ -16,6 +17,7 @@ from semodepth.nn import RadarModulatedMamba
 from semodepth.training import train
 from semodepth.training.paper.loss import PaperLoss
 from semodepth.training.state import TrainingState
+from semodepth.training.step import Stepper
 from semodepth.weights import load_network
 
 
@@ -41,8 +43,8 @@ def test_a_run_stopped_at_every_step_ends_as_an_unbroken_one(recipe, tmp_path, m
     train(settings, tmp_path / "whole")
     update, stopped = TrainingState.update, set()
 
-    def update_and_die(self, rate):
-        update(self, rate)
+    def update_and_die(self, *arguments):
+        update(self, *arguments)
         if self.counters.step not in stopped:
             stopped.add(self.counters.step)
             raise Killed
@@ -138,3 +140,37 @@ def test_a_run_is_never_overwritten_or_resumed_as_another(cli, rig, tmp_path):
     assert "other settings for steps" in cli(*arguments, "--steps", 2, "--resume").err
     assert "already finished" in cli(*arguments, "--steps", 1, "--resume").err
     assert_same_state(tmp_path / "run", tmp_path / "before")
+
+
+def test_a_step_reads_nothing_back_from_the_device(recipe, tmp_path, monkeypatch):
+    step, watched = Stepper.step, []
+
+    class Operators(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            watched.append(func.overloadpacket.__name__)
+            return func(*args, **(kwargs or {}))
+
+    def watched_step(*arguments):
+        with Operators():
+            step(*arguments)
+
+    monkeypatch.setattr(Stepper, "step", watched_step)
+    train(recipe(steps=2, validation=[], clip_gradient=1, average=1), tmp_path)
+    assert "_fused_adamw_" in watched and not {"_local_scalar_dense", "nonzero", "is_nonzero"} & set(watched)
+
+
+@pytest.mark.parametrize("light", [False, True])
+def test_a_host_with_float64_as_its_default_gets_float32_weights(recipe, tmp_path, light):
+    torch.set_default_dtype(torch.float64)
+    try:
+        network = load_network(train(recipe(light, steps=1), tmp_path))
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert {parameter.dtype for parameter in network.parameters()} == {torch.float32}
+
+
+def test_training_seeds_none_of_the_hosts_generators(recipe, tmp_path, monkeypatch):
+    seeded, before = [], torch.get_rng_state()
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeded.append)
+    train(recipe(steps=1), tmp_path)
+    assert not seeded and torch.equal(torch.get_rng_state(), before)

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from msgspec.structs import replace
@@ -31,7 +32,12 @@ REMEMBERED_IMAGES = 400  # about 5 MB each
 
 
 def run_study(
-    recipe: Recipe, folder: Path, seeds: int = 3, arms: Sequence[str] = (), device: str | None = None
+    recipe: Recipe,
+    folder: Path,
+    seeds: int = 3,
+    arms: Sequence[str] = (),
+    device: str | None = None,
+    stop: Event | None = None,
 ) -> Path:
     """Train `arms` (by default all) on the recipe's data, score the last weights of each, and return the report."""
     require_extra("matplotlib", "study")  # before hours of training
@@ -50,7 +56,13 @@ def run_study(
             log.info("Arm %s, seed %d", arm, seed)
             settings = {"seed": seed, "network": ARMS[arm]}
             weights = train(
-                changed(recipe, settings), run.path, resume=run.recipe.exists(), device=device, cache=folder / "views"
+                changed(recipe, settings),
+                run.path,
+                resume=run.recipe.exists(),
+                device=device,
+                cache=folder / "views",
+                compare=False,
+                stop=stop,
             )
             if not (run.path / "errors.json").exists():
                 errors = _errors(weights, validation, list(FAULTS) if arm == MODEL else [AS_RECORDED], features, device)

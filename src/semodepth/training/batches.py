@@ -1,14 +1,16 @@
 """Which examples each step takes. All of it follows from the seed and the step, which is what makes resuming exact."""
 
 import logging
+import os
+import signal
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
 from semodepth.datasets.base import DamagedFrame
 from semodepth.errors import InputError
@@ -18,6 +20,7 @@ from semodepth.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 MOST_DAMAGED_IN_A_ROW = 20
+WORKER_GRACE_S = 60
 
 Example = dict[str, np.ndarray]  # holds "image" and "returns"; the latter may differ in length
 Batch = dict[str, torch.Tensor]
@@ -88,6 +91,33 @@ class Steps(Dataset[list[Batch] | Exception]):
             except DamagedFrame as error:
                 log.warning("Skipped: %s", error)
         raise InputError(f"{MOST_DAMAGED_IN_A_ROW} training frames in a row are damaged. See the messages above.")
+
+
+def load_steps(steps: Steps, first: int, device: torch.device, workers: int | None) -> Iterator[list[Batch]]:
+    """Each step from `first` on, on the device."""
+    on_gpu = device.type == "cuda"
+    if workers is None:  # on a CPU, workers would only take cores from the network
+        workers = min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if on_gpu else 0
+    loader = DataLoader(
+        steps,
+        batch_size=None,
+        sampler=range(first, steps.order.steps),
+        num_workers=workers,
+        pin_memory=on_gpu,
+        worker_init_fn=_outlast_signals,
+        generator=torch.Generator(),  # or it would draw from the host's
+    )
+    for batches in loader:
+        if isinstance(batches, Exception):
+            raise batches
+        yield [{key: value.to(device, non_blocking=True) for key, value in batch.items()} for batch in batches]
+
+
+def _outlast_signals(_: int) -> None:
+    """Schedulers signal all of a job's processes, and a worker that died at once would break the last checkpoint."""
+    if hasattr(signal, "alarm"):
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: signal.alarm(WORKER_GRACE_S))
 
 
 @lru_cache(maxsize=2)

@@ -15,8 +15,9 @@ def model_card(
     step: int,
     scores: dict[str, dict[str, float]],
     chosen: bool,
+    comparison: str,
 ) -> str:
-    """`chosen` says that the checkpoint was picked by its validation score."""
+    """`chosen` says that the checkpoint was picked by its validation score. `comparison` is a fine-tune's table."""
     config = recipe.network
     encoder = f"a frozen {config.encoder}, which is not stored here" if network.frozen_parts else config.encoder
     start = (
@@ -43,6 +44,8 @@ def model_card(
             else "is the latest, and was not chosen by these scores"
         )
         lines += ["", f"This checkpoint {how}."]
+    if comparison:
+        lines += ["", comparison]
     return (
         "\n".join([*lines, "", recipe.card or "The licence of the training data applies to these weights."]).strip()
         + "\n"

@@ -1,7 +1,7 @@
 """The frames that a recipe trains and validates on. The two never overlap."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,31 +13,37 @@ from semodepth.datasets import has_split, open_dataset
 from semodepth.datasets.base import DamagedFrame, Dataset, Sample, Selection
 from semodepth.datasets.lists import points_of
 from semodepth.errors import InputError
-from semodepth.frame import Frame
 from semodepth.geometry import nearest_per_pixel, rasterise
 from semodepth.training.recipe import DataEntry, Recipe
 
 log = logging.getLogger(__name__)
 
-PROBED_FRAMES = 20
+PROBED_FRAMES = 50
 
 
 def open_training(recipe: Recipe) -> list[Dataset]:
-    """With no split or scenes named, an entry gives its train split, or every frame if it has no splits."""
     if not recipe.data:
         raise InputError("There is nothing to train on. Name DATA, or give [[data]] tables in --config.")
-    datasets = []
-    for entry in recipe.data:
-        path, split = Path(entry.path), entry.split
-        if split is None and not entry.scenes:
-            split = "train" if has_split(path, "train") else None
-            if split is None and (has_split(path, "val") or has_split(path, "test")):
-                raise InputError(
-                    f"{path} has validation or test frames but no train split. Choose frames with --scenes or --split."
-                )
-        datasets.append(_open(recipe, entry, split))
-        _require_targets(datasets[-1], path)
+    datasets = [open_entry(recipe, entry) for entry in recipe.data]
+    for entry, dataset in zip(recipe.data, datasets, strict=True):
+        if all(sample.truth is None and sample.dense is None for sample in probed(dataset)):
+            raise InputError(
+                f"{entry.path} has no LiDAR and no depth maps, and training needs one of them. "
+                "To fine-tune on a drive that has neither, use `semodepth adapt`."
+            )
     return datasets
+
+
+def open_entry(recipe: Recipe, entry: DataEntry) -> Dataset:
+    """With no split or scenes named, an entry gives its train split, or every frame if it has no splits."""
+    path, split = Path(entry.path), entry.split
+    if split is None and not entry.scenes:
+        split = "train" if has_split(path, "train") else None
+        if split is None and (has_split(path, "val") or has_split(path, "test")):
+            raise InputError(
+                f"{path} has validation or test frames but no train split. Choose frames with --scenes or --split."
+            )
+    return _open(recipe, entry, split)
 
 
 def open_validation(recipe: Recipe, training: Sequence[Dataset]) -> list[tuple[str, "Subset"]]:
@@ -75,13 +81,16 @@ def _open(recipe: Recipe, entry: DataEntry, split: str | None) -> Dataset:
     return dataset if recipe.image_scale == 1 else Scaled(dataset, recipe.image_scale)
 
 
-def _require_targets(dataset: Dataset, path: Path) -> None:
-    for index in np.unique(np.linspace(0, len(dataset) - 1, PROBED_FRAMES).astype(int)):
+def spread(count: int, most: int) -> list[int]:
+    """At most `most` of `count` indices, evenly from the first to the last."""
+    return [int(index) for index in np.linspace(0, count - 1, min(count, most)).round()]
+
+
+def probed(dataset: Dataset) -> Iterator[Sample]:
+    """The sound ones among a few frames from all over a data set, with their targets."""
+    for index in spread(len(dataset), PROBED_FRAMES):
         with suppress(DamagedFrame):
-            sample = dataset.sample(int(index), truth=True, dense=True)
-            if sample.truth is not None or sample.dense is not None:
-                return
-    raise InputError(f"{path} has no LiDAR and no depth maps, and training needs one of them. See docs/your-rig.md.")
+            yield dataset.sample(index, truth=True, dense=True)
 
 
 class Subset(Dataset):
@@ -111,7 +120,10 @@ class Scaled(Subset):
         size = max(1, round(old[0] * self.scale)), max(1, round(old[1] * self.scale))
         image = cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA)
         returns = frame.returns.moved_to(rescaled(frame.returns.points, old, size)).in_view(*size)
-        frame = Frame(image, returns, frame.camera and frame.camera.resized(*size), frame.name)
+        mask = None if frame.mask is None else cv2.resize(frame.mask.astype(np.uint8), size) > 0
+        frame = replace(
+            frame, image=image, returns=returns, camera=frame.camera and frame.camera.resized(*size), mask=mask
+        )
         sample = replace(sample, frame=frame)
         if sample.truth is not None:
             points = rescaled(sample.truth, old, size)

@@ -21,7 +21,7 @@ class DataEntry(Section, frozen=True, kw_only=True):
     """A `[[validation]]` table: some frames of one data set."""
 
     path: str
-    split: str | None = None  # left out: see `data.open_training`
+    split: str | None = None  # left out: see `data.open_entry`
     scenes: tuple[str, ...] = ()
     cameras: tuple[str, ...] = ()
     calib: str | None = None

@@ -6,29 +6,31 @@ from pathlib import Path
 
 import msgspec
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from semodepth.config.stored import FORMAT_VERSION
 from semodepth.errors import InputError
-from semodepth.io.atomic import atomic_path
+from semodepth.io.atomic import write_files
 from semodepth.nn import Network
+from semodepth.training.fingerprint import Fingerprint
 from semodepth.training.recipe import Recipe
 from semodepth.weights import read_tensors
-from semodepth.weights.tensors import mismatches
+from semodepth.weights.tensors import encode_tensors, mismatches, read_metadata
 
 
 class Counters(msgspec.Struct):
     step: int = 0  # steps done
-    skipped: int = 0  # of those, how many were not finite and changed nothing
+    skipped: int = 0  # of those, how many were not finite
     best_mae_mm: float | None = None
+    weights_due: bool = False  # this step is still to be validated, and its weights saved
+    data: list[Fingerprint] = []  # none in format version 1
 
 
 class TrainingState:
     def __init__(self, network: Network, recipe: Recipe, steps: int) -> None:
         self.network, self.counters = network, Counters()
         self.trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
+        self.statistics = _flattened_statistics(network)
         decayed = {name for name, value in self.trained.items() if value.ndim > 1 and not name.endswith("A_log")}
         groups = [
             {
@@ -42,8 +44,9 @@ class TrainingState:
         self.average = {name: value.detach().clone() for name, value in self.trained.items() if self.average_rate < 1}
 
     @torch.no_grad()
-    def update(self, learning_rate: float) -> None:
-        """Take a step along the gradients."""
+    def update(self, learning_rate: float, finite: Tensor) -> None:
+        """Take a step along the gradients if the scalar `finite` is true, which only the device needs to know."""
+        self.optimiser.found_inf = (~finite).float()  # type: ignore[attr-defined]  # as GradScaler sets it
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate
         self.optimiser.step()
@@ -64,14 +67,11 @@ class TrainingState:
         for name, parameter in self.trained.items():
             tensors |= {f"{kind}/{name}": value for kind, value in self.optimiser.state[parameter].items()}
         metadata = {"format_version": str(FORMAT_VERSION), "counters": msgspec.json.encode(self.counters).decode()}
-        with atomic_path(path) as temporary:
-            save_file({name: value.detach().cpu().contiguous() for name, value in tensors.items()}, temporary, metadata)
+        write_files({path: encode_tensors(tensors, metadata)})
 
     @torch.no_grad()
     def restore(self, path: Path) -> None:
-        tensors, weights = read_tensors(path), self._weights()
-        with safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
+        tensors, metadata, weights = read_tensors(path), read_metadata(path), self._weights()
         if metadata.get("format_version") not in [str(version + 1) for version in range(FORMAT_VERSION)]:
             raise InputError(
                 f"{path} is not a checkpoint of format 1 to {FORMAT_VERSION}. A newer semodepth may read it."
@@ -93,6 +93,19 @@ class TrainingState:
     def _weights(self) -> dict[str, Tensor]:
         parts = {"network": self.network.stored_state(), "average": self.average}
         return {f"{part}/{name}": value for part, tensors in parts.items() for name, value in tensors.items()}
+
+
+def _flattened_statistics(network: Network) -> list[Tensor]:
+    """Move the stored buffers, such as batch norm's, into one tensor a type, so that one call copies them all."""
+    stored = network.stored_state()
+    buffers = [buffer for name, buffer in network.named_buffers() if name in stored]
+    flats = []
+    for dtype in dict.fromkeys(buffer.dtype for buffer in buffers):
+        alike = [buffer for buffer in buffers if buffer.dtype == dtype]
+        flats.append(torch.cat([buffer.flatten() for buffer in alike]))
+        for buffer, part in zip(alike, flats[-1].split([buffer.numel() for buffer in alike]), strict=True):
+            buffer.data = part.view_as(buffer)
+    return flats
 
 
 def learning_rate(recipe: Recipe, step: int, steps: int, epoch: int) -> float:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from semodepth.cli import options
+from semodepth.cli.signals import stop_on_signal
 
 
 def run(
@@ -21,4 +22,6 @@ def run(
     from semodepth.study import run_study
     from semodepth.training import make_recipe
 
-    print(run_study(make_recipe(config=config, init=init, steps=steps), out, seeds, options.names(arms), device))
+    recipe = make_recipe(config=config, init=init, steps=steps)
+    with stop_on_signal("Run the same command again to continue.") as stop:
+        print(run_study(recipe, out, seeds, options.names(arms), device, stop))

@@ -1,11 +1,13 @@
 """`semodepth train`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from semodepth.cli import options
+from semodepth.cli.signals import stop_on_signal
 
 
 def run(
@@ -46,4 +48,5 @@ def run(
         recipe = RunFolder(out).read_recipe()
     else:
         recipe = make_recipe(preset, config, **given)
-    print(train(recipe, out, resume=resume, device=device, workers=workers))
+    with stop_on_signal(f"Continue with: semodepth train -o {shlex.quote(str(out))} --resume") as stop:
+        print(train(recipe, out, resume=resume, device=device, workers=workers, stop=stop))
