@@ -1,0 +1,73 @@
+"""Depth that one frame of a drive measures for itself: parallax against its neighbours, and radar returns."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from semodepth.frame import Frame
+from semodepth.geometry import Returns
+from semodepth.geometry.upright import IMAGE_UP
+from semodepth.inputs import camera_of
+from semodepth.motion import triangulate_frames
+from semodepth.training.adapt.road import Road
+
+MOST_RELATIVE_STD = 0.15
+MOST_DISAGREEMENT = np.log(2.5)  # with the model, once its overall scale is set aside
+UNDER_ROAD = 1.4  # camera heights below the camera, beyond which a point is taken for traffic
+SAME_SURFACE = np.log(1.15)
+MOVING_M_S, VEHICLE_M = 2.0, 2.5
+BODY_HEIGHTS_M = (0.4, 0.7, 1.0)  # over the road, where any road user is solid
+
+
+class Parallax(NamedTuple):
+    points: np.ndarray  # (N, 3) columns, rows and metres of static corners
+    up: np.ndarray  # (3,) square to the direction of travel
+    is_metric: bool  # False where the distance travelled had to come from the model's own depth
+
+
+def depth_at(depth: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(N,) values of an (H, W) map at the nearest pixels to (N, 2 or more) columns and rows."""
+    columns, rows = np.rint(points[:, :2]).astype(np.intp).T
+    return depth[rows.clip(0, depth.shape[0] - 1), columns.clip(0, depth.shape[1] - 1)].astype(np.float32)
+
+
+def measure_parallax(frame: Frame, neighbours: Sequence[Frame], depth: np.ndarray) -> Parallax | None:
+    """None if no corner can be triangulated. `depth` is the model's, which guides the tracking and gates the result.
+
+    Traffic that drives along its line of sight triangulates cleanly to a wrong depth, which is often under the road.
+    """
+    pairs = [pair for other in neighbours if (pair := triangulate_frames(other, frame, depth))]
+    points = np.concatenate([np.empty((0, 3)), *(found.reliable(MOST_RELATIVE_STD).points for _, found in pairs)])
+    if not len(points):
+        return None
+    up = IMAGE_UP if frame.up is None else frame.up
+    ways = [motion.after_from_before[:3, 3] / motion.distance_m for motion, _ in pairs]
+    up = up - np.median([way * (way @ up) * (abs(way @ up) < 0.5) for way in ways], axis=0)
+    road = Road(camera_of(frame), up / np.linalg.norm(up))
+    ratios = np.log(points[:, 2] / depth_at(depth, points))
+    scale = np.median(ratios)
+    height_m = frame.camera_height_m or road.under_map(depth).height_m * np.exp(scale)
+    sound = road.below_camera(points) < UNDER_ROAD * height_m + 0.01 * points[:, 2]
+    sound &= np.abs(ratios - scale) < MOST_DISAGREEMENT
+    return Parallax(points[sound].astype(np.float32), road.up, all(motion.source != "depth" for motion, _ in pairs))
+
+
+def trusted_returns(returns: Returns, depth: np.ndarray, road: Road) -> np.ndarray:
+    """(N, 3) columns, rows and metres of the returns that can serve as targets, given a corrected (H, W) depth.
+
+    One kind agrees with the depth at its pixel. The other is traffic, where parallax fails: several returns that move
+    together. Their elevation may be poor or absent, so they are stood on the road.
+    """
+    agreeing = returns.points[np.abs(np.log(returns.points[:, 2] / depth_at(depth, returns.points))) < SAME_SURFACE]
+    moving = returns[returns.own_speed > MOVING_M_S]
+    if len(moving) < 2 or np.isinf(road.height_m):
+        return agreeing
+    feet = road.in_space(moving.points) + np.outer(road.below_camera(moving.points) - road.height_m, road.up)
+    states = np.column_stack([feet, moving.own_speed])
+    feet = feet[KDTree(states).query(states, 2)[0][:, 1] < VEHICLE_M]
+    xyz = np.concatenate([feet + height * road.up for height in BODY_HEIGHTS_M])
+    body = Returns.from_projected(np.column_stack([road.camera.project(xyz), xyz[:, 2]]), has_elevation=True)
+    points = body.in_view(road.camera.width, road.camera.height).points
+    return np.concatenate([agreeing, points[points[:, 2] < depth_at(depth, points)]])  # the others may be hidden

@@ -1,0 +1,45 @@
+"""The road as a level plane under the camera. Nothing that the camera sees lies beneath it."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from semodepth.geometry import Camera
+
+STEEP = 0.06  # the slope below the horizon from which a point's height hardly depends on the camera's pitch
+LOWEST_PERCENTILE = 90
+_SAMPLED_ROWS = 60
+
+
+class Road(NamedTuple):
+    camera: Camera
+    up: np.ndarray  # (3,) unit vector in the optical frame
+    height_m: float = np.inf  # of the camera; infinite where unknown
+
+    def in_space(self, points: np.ndarray) -> np.ndarray:
+        """(N, 3) columns, rows and metres to x, y and z."""
+        return np.column_stack([self.camera.rays(points[:, :2]), np.ones(len(points))]) * points[:, 2:]
+
+    def below_camera(self, points: np.ndarray) -> np.ndarray:
+        """(N,) metres, for (N, 3) columns, rows and metres."""
+        return -self.in_space(points) @ self.up
+
+    def under(self, points: np.ndarray, fewest: int = 1) -> "Road":
+        """The road at the height of the lowest of these points."""
+        below = self.below_camera(points)
+        low = below[below > STEEP * points[:, 2]]
+        return self._replace(height_m=float(np.percentile(low, LOWEST_PERCENTILE)) if len(low) >= fewest else np.inf)
+
+    def under_map(self, depth: np.ndarray) -> "Road":
+        pixels = np.mgrid[tuple(slice(0, side, len(depth) // _SAMPLED_ROWS + 1) for side in depth.shape)].reshape(2, -1)
+        return self.under(np.column_stack([pixels[1], pixels[0], depth[pixels[0], pixels[1]]]))
+
+    def depth(self) -> np.ndarray:
+        """(H, W) metres to the road, and a huge number above its horizon."""
+        size = self.camera.width, self.camera.height
+        coarse = self.camera.resized(*(side // 4 + 1 for side in size))
+        pixels = np.indices((coarse.width, coarse.height), np.float64).T.reshape(-1, 2)
+        slope = self._replace(camera=coarse).below_camera(np.column_stack([pixels, np.ones(len(pixels))]))
+        slope = cv2.resize(np.nan_to_num(slope).reshape(coarse.height, coarse.width).astype(np.float32), size)
+        return self.height_m / slope.clip(1e-6)
