@@ -1,9 +1,12 @@
 import json
 
+import torch
+
 from semodepth.config import preset
-from semodepth.nn import build_network
+from semodepth.nn import Network, build_network
 from semodepth.simulation import write_rig
 from semodepth.study.plan import ARMS, FAULTS
+from semodepth.study.run import remembering
 from semodepth.training import make_recipe
 
 
@@ -30,3 +33,14 @@ def test_the_study_reports_each_seed_and_continues(cli, tmp_path):
     assert f"| both | {(errors[0]['as recorded'] + errors[1]['as recorded']) / 2:.0f} ± " in report
     assert "| image-only |" in report and (tmp_path / "out" / "robustness.png").exists()
     assert "no arm 'other'" in cli(*study, "other").err
+
+
+def test_frozen_features_are_remembered_on_the_cpu_and_never_copied_from_another_device():
+    class Frozen(Network):
+        frozen_parts = ("encoder",)
+
+    network, features = Frozen(), {}
+    network.encoder = torch.nn.Tanh()
+    encoder = remembering(network, features).encoder
+    assert encoder(torch.ones(2, device="meta")).is_meta and not features  # it has no values to copy
+    assert encoder(torch.ones(2)) is encoder(torch.ones(2)) is not encoder(torch.zeros(2))

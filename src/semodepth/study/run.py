@@ -111,11 +111,12 @@ class _Remembering(nn.Module):
                 raise
             return getattr(super().__getattr__("part"), name)
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor, *others: Tensor | None) -> Tensor:
         if not image.is_cpu:  # the key would need a copy to the host, which a CUDA graph cannot hold
-            return self.part(image)
-        known, key = self.features(), self.name + hashlib.sha256(image.float().numpy().tobytes()).digest()
-        features = known[key] if key in known else self.part(image)
+            return self.part(image, *others)
+        content = b"".join(tensor.float().numpy().tobytes() for tensor in (image, *others) if tensor is not None)
+        known, key = self.features(), self.name + hashlib.sha256(content).digest()
+        features = known[key] if key in known else self.part(image, *others)
         if len(known) < REMEMBERED_IMAGES:
             known[key] = features
         return features
