@@ -1,6 +1,6 @@
 """The same layers for CPUs, on the oneDNN calls that torch.compile emits.
 
-PyTorch's float32 matrix product is MKL's, which on AMD CPUs reaches a third of oneDNN's speed.
+PyTorch's float32 matrix product is MKL's, which on AMD CPUs with AVX-512 reaches a third of oneDNN's speed.
 """
 
 from collections.abc import Sequence
@@ -32,10 +32,9 @@ class Conv(layers.Conv):
 
     def padded(self, features: Tensor, padding: Sequence[int | str], onto: Tensor | None = None) -> Tensor:
         features = features.to(self.weight.dtype).contiguous(memory_format=torch.channels_last)
-        geometry = padding, self.stride, self.dilation, self.groups
-        if not self.weight.is_mkldnn:  # the best packing depends on the size; others still work
-            self.weight = onednn._reorder_convolution_weight(self.weight, *geometry, features.shape)
-        arguments, activation = (self.weight, self.bias, *geometry), "relu" if self.relu else "none"
+        # The weight is not packed beforehand: a packing made for one size of map is up to 20 times as slow on others.
+        arguments = self.weight, self.bias, padding, self.stride, self.dilation, self.groups
+        activation = "relu" if self.relu else "none"
         if onto is None:
             return onednn._convolution_pointwise(features, *arguments, activation, [], "")
         return onednn._convolution_pointwise_.binary(onto, features, *arguments, "add", 1.0, activation, [], None)

@@ -10,8 +10,8 @@ from semodepth.ops.gpu import kernels
 from semodepth.ops.layout import ScanInputs, empty_states
 
 _WARP = 32
-_FORWARD_STEPS, _BACKWARD_STEPS = 32, 16  # as many as fit in a thread's registers
-_CARRY_STEPS = 32
+# Steps in a chunk. Twice as many use up a thread's 255 registers. benchmarks/gpu.py times the alternatives.
+_FORWARD_STEPS, _BACKWARD_STEPS, _CARRY_STEPS = 16, 8, 16
 _CONV_CHANNELS, _CONV_STEPS = 128, 16
 
 
