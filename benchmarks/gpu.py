@@ -1,32 +1,33 @@
-"""Check and time everything that runs on a GPU: python benchmarks/gpu.py [--authors FOLDER]
+"""Check and time everything that runs on a GPU: python benchmarks/gpu.py [PART ...] [--authors FOLDER]
 
-It runs the tests, then times the scan (against mamba-ssm, if installed), the networks and a training step.
+The parts are tests, networks, scan, chunks and training. All run by default, and one that fails does not stop the rest.
+Nothing is downloaded: the networks have random weights. `--rehearse` runs the timings at a small size on a CPU.
 To compare with the authors' code, name your copy of it, with an adapter.py in it: see docs/scan.md.
-`--rehearse` runs the same steps at a small size on a CPU; its figures mean nothing.
 """
 
 import argparse
 import runpy
 import subprocess
 import sys
-from functools import partial
+import traceback
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from scan import SHAPES, forward_and_backward_ms, gated_inputs
 from timing import median_ms
 
-import semodepth
 from semodepth.bench import random_frame
 from semodepth.config import preset
 from semodepth.geometry import rasterise
 from semodepth.inference import from_network
-from semodepth.inputs import make_inputs
+from semodepth.inputs import Inputs, make_inputs
 from semodepth.nn import build_network
-from semodepth.ops import gated_scan, reference
+from semodepth.ops import gated_scan, reference, scan_backend
 from semodepth.training.paper.loss import PaperLoss
-from semodepth.training.recipe import Recipe
+from semodepth.training.paper.settings import PaperRecipe
 
 ROOT = Path(__file__).parents[1]
 
@@ -63,6 +64,23 @@ def time_scans(shapes, device, runs):
             report(f"scan {name} {direction}", mine, other, "2 times mamba-ssm")
 
 
+def time_chunks(shape, runs):
+    """Other chunk lengths than the kernels' own, which were chosen by register counts alone."""
+    from semodepth.ops import gpu
+
+    tensors = gated_inputs(*shape, torch.bfloat16, "cuda")
+    for steps in 8, 16, 32:
+        with patch.multiple(gpu, _FORWARD_STEPS=steps, _BACKWARD_STEPS=steps):
+            forward, backward = forward_and_backward_ms(partial(gated_scan, width=shape[2]), tensors, runs)
+        print(f"chunks of {steps}: forward {forward:.3f} ms, backward {backward:.3f} ms", flush=True)
+
+
+def run_tests():
+    workers = ["-n", "8"] if find_spec("xdist") else []  # most of the time goes to compiling
+    tests = "tests/ops/test_triton.py", "tests/inference/test_gpu_path.py", "-k", "on_a_gpu or cuda_graph"
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *workers, *tests], cwd=ROOT, check=True)
+
+
 def make_batch(frame, config, count, device):
     """Our inputs, the authors' (a float image and a map of returns), and targets."""
     height, width = frame.image.shape[:2]
@@ -77,9 +95,13 @@ def make_batch(frame, config, count, device):
 @torch.inference_mode()
 def time_inference(name, model, frame, runs, theirs, target):
     batch = make_batch(frame, model.config, 1, model.device)
-    forward = partial(model.runner.forward, batch["image"], batch["returns"], batch["rays"])
+    forward = partial(model.runner.forward, *(batch[field] for field in Inputs._fields))
     report(f"{name}, inputs on the device", median_ms(forward, runs, warm_up=3), theirs, target)
     print(f"{name}, with copies to and from it: {median_ms(partial(model.predict, frame), runs):.3f} ms")
+    batched = median_ms(partial(model.predict, [frame] * 8), runs, warm_up=3) / 8
+    print(f"{name}, a list of 8 in batches of {model.runner.batch}: {batched:.3f} ms a frame")
+    if model.device != "cpu":
+        assert len(model.runner._run.replays) == 2, "a CUDA graph was not used"
 
 
 def time_training(network, depth_of, loss, batch, runs):
@@ -113,37 +135,57 @@ def time_authors(folder, frame, loss, batch, runs):
     return min(times), *step
 
 
+def timed_parts(options):
+    if options.rehearse:
+        device, runs, config, size, shapes = "cpu", 1, preset("tiny"), (96, 160), {"small": (1, 7, 9, 32, 4)}
+    else:
+        device, runs, config, size, shapes = "cuda", 20, preset("published"), (900, 1600), SHAPES
+    frame, network = random_frame(*size, 70), build_network(config, pretrained=False)
+    loss, batch = PaperLoss(network, PaperRecipe(network=config)), make_batch(frame, config, options.batch, device)
+    theirs = cache(lambda: time_authors(options.authors, frame, loss, batch, runs) if options.authors else [None] * 3)
+
+    def networks():
+        time_inference("published", from_network(network, device), frame, runs, theirs()[0], "4 ms, and 5 times")
+        default = network if options.rehearse else build_network(preset("default"), pretrained=False)
+        time_inference("default", from_network(default, device), frame, runs, None, "2 ms")
+
+    def training():
+        network.to(device)
+        ours = time_training(network, lambda given: network(*map(given.get, Inputs._fields)).depth, loss, batch, runs)
+        report(f"training step of {options.batch}", ours[0], theirs()[1], "2.5 times")
+        report("its peak memory", ours[1], theirs()[2], "2 times", unit="GB")
+
+    parts = {"networks": networks, "scan": partial(time_scans, shapes, device, runs), "training": training}
+    return (
+        parts
+        if options.rehearse
+        else {"tests": run_tests, **parts, "chunks": partial(time_chunks, shapes["1/16"], runs)}
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--authors", type=Path, metavar="FOLDER")
     parser.add_argument("--batch", type=int, default=4, help="frames in the training step")
     parser.add_argument("--rehearse", action="store_true")
     options = parser.parse_args()
     if options.authors and not (options.authors / "adapter.py").is_file():
         parser.error(f"{options.authors} has no adapter.py. See docs/scan.md.")
-    if options.rehearse:
-        device, runs, config, size, shapes = "cpu", 1, preset("tiny"), (96, 160), {"small": (1, 7, 9, 32, 4)}
-    else:
+    if not options.rehearse:
         if not torch.cuda.is_available():
             parser.error("PyTorch sees no CUDA GPU. To try the steps on a CPU, pass --rehearse.")
-        device, runs, config, size, shapes = "cuda", 20, preset("published"), (900, 1600), SHAPES
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}", flush=True)
-        if subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/ops", "tests/inference"], cwd=ROOT).returncode:
-            sys.exit("The tests failed, so nothing was timed.")
-
-    time_scans(shapes, device, runs)
-    frame, network = random_frame(*size, 70), build_network(config, pretrained=False)
-    loss, batch = PaperLoss(network, Recipe(network=config)), make_batch(frame, config, options.batch, device)
-    theirs = time_authors(options.authors, frame, loss, batch, runs) if options.authors else (None, None, None)
-    network.to(device)
-    ours = time_training(
-        network, lambda given: network(given["image"], given["returns"], given["rays"]).depth, loss, batch, runs
-    )
-    report(f"training step of {options.batch}", ours[0], theirs[1], "2.5 times")
-    report("its peak memory", ours[1], theirs[2], "2 times", unit="GB")
-    time_inference("published", from_network(network.eval(), device), frame, runs, theirs[0], "4 ms, and 5 times")
-    default = from_network(network, device) if options.rehearse else semodepth.load(device=device)
-    time_inference("default", default, frame, runs, None, "2 ms")
+    parts, failed = timed_parts(options), []
+    for name in options.parts or parts:
+        try:
+            parts[name]()
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+    if not options.rehearse and scan_backend("cuda") != "triton":
+        failed.append("the Triton kernels, so that the portable scan was timed")
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

@@ -1,63 +1,83 @@
-"""The whole network on a CPU, in units: one plain float32 pass of timm's ResNet-34 at 900x1600, in the same run.
+"""Whole networks on a CPU, in units: one plain float32 pass of timm's ResNet-34 at 900x1600, in the same run.
 
-    python benchmarks/network.py [speed] [scaling] [start]
+    python benchmarks/network.py [speed] [scaling]
 
-Every row runs in a new process, so that its peak memory is its own.
+Every row runs in a new process, set up as `semodepth bench` sets up its own, so that its peak memory is its own.
 """
 
 import argparse
 import resource
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 
-from timing import median_ms
-
 from semodepth import load
 from semodepth.bench import bench, random_frame
+from semodepth.cli.process import tune
 
 SIZE, TEN_TIMES, RETURNS = (900, 1600), (2846, 5060), 70
+DEPTH_ANYTHING_SIZE = (518, 924)  # what its own preprocessing makes of 900x1600
 
 
 def alone(work, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn"), tune, ("bench",)) as pool:
         return pool.submit(work, *arguments).result()
 
 
-def write_weights(folder):
-    """Untrained ones, for the presets that ship none."""
+def write_published(folder):
+    """Untrained, since that preset ships no weights."""
     from semodepth.config import preset
     from semodepth.nn import build_network
     from semodepth.weights import save_weights
 
-    for name in "published", "paper":
-        save_weights(folder / name, build_network(preset(name), pretrained=False), "")
+    save_weights(folder, build_network(preset("published"), pretrained=False), "")
+
+
+def depth_anything():
+    """Depth Anything V2 Small, as its config on the hub describes it, with random weights."""
+    from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
+
+    backbone = Dinov2Config(
+        image_size=518,
+        hidden_size=384,
+        num_attention_heads=6,
+        out_indices=[3, 6, 9, 12],
+        reshape_hidden_states=False,
+    )
+    network = DepthAnythingForDepthEstimation(DepthAnythingConfig(backbone_config=backbone)).eval()
+    assert round(network.num_parameters() / 1e6, 1) == 24.8  # the published count
+    return network
 
 
 def yardsticks():
-    """The unit, and the GFLOP/s of oneDNN's best case."""
+    """The unit; and for each precision that this CPU has, oneDNN's best GFLOP/s and Depth Anything's milliseconds."""
     import timm
     import torch
+    from timing import median_ms
 
     from semodepth.inference.fused.cpu_layers import Conv
+    from semodepth.inference.hardware import DTYPES, choose_precision
 
     torch.set_grad_enabled(False)
     resnet, image = timm.create_model("resnet34", features_only=True).eval(), torch.randn(1, 3, *SIZE)
-    unit, rates = median_ms(lambda: resnet(image), 5), {}
-    for precision, dtype in ("fp32", torch.float32), ("bf16", torch.bfloat16):
-        if precision == "fp32" or torch.ops.mkldnn._is_mkldnn_bf16_supported():
-            conv = Conv(torch.nn.Conv2d(256, 256, 3), dtype)
-            features = torch.randn(1, 98, 98, 256, dtype=dtype).permute(0, 3, 1, 2)
-            rates[precision] = 2e-6 * 96 * 96 * 256 * 256 * 9 / median_ms(lambda c=conv, f=features: c(f), 15)
-    return unit, rates
+    unit, rates, theirs = median_ms(lambda: resnet(image), 3), {}, {}
+    for precision in dict.fromkeys(["fp32", choose_precision("auto", torch.device("cpu"))]):
+        dtype = DTYPES[precision]
+        conv = Conv(torch.nn.Conv2d(256, 256, 3), dtype)
+        features = torch.randn(1, 98, 98, 256, dtype=dtype).permute(0, 3, 1, 2)
+        rates[precision] = 2e-6 * 96 * 96 * 256 * 256 * 9 / median_ms(lambda c=conv, f=features: c(f), 9)
+        if find_spec("transformers"):
+            network, pixels = depth_anything().to(dtype), torch.randn(1, 3, *DEPTH_ANYTHING_SIZE, dtype=dtype)
+            theirs[precision] = median_ms(lambda n=network, p=pixels: n(p), 3)
+    return unit, rates, theirs
 
 
-def measure(weights, precision, size, counts, runs, count_operations=False):
+def measure(options, precision, size, counts, runs, count_operations=False):
     """For each count of returns, the timing with the peak memory so far, and perhaps the GFLOP."""
-    model, rows = load(weights, "cpu", precision), []
+    model, rows = load(device="cpu", precision=precision, **options), []
     for count in counts:
         frame = random_frame(*size, count)
         row = bench(model, frame, runs)
@@ -90,67 +110,57 @@ def gflop(model, frame):
     return counter.get_total_flops() / 1e9
 
 
-def speed(presets):
-    unit, rates = alone(yardsticks)
+def speed(models):
+    unit, rates, theirs = alone(yardsticks)
     print(f"One unit is {unit:.0f} ms. The floor:", ", ".join(f"{r:.0f} GFLOP/s in {p}" for p, r in rates.items()))
-    print(
-        "\n| preset | precision | ms | units | peak GB | GFLOP | time over the floor |\n|---|---|---|---|---|---|---|"
-    )
-    for name, weights in presets.items():
-        for precision in "fp32", "auto":
-            (row,) = alone(measure, weights, precision, SIZE, [RETURNS], 5, True)
-            ms, floor = row["median_ms"], 1000 * row["gflop"] / rates[row["precision"]]
+    print("\n| network | precision | ms | units | speed over Depth Anything | peak GB | GFLOP | time over the floor |")
+    print("|---" * 8 + "|")
+    for precision, rate in rates.items():
+        for name, options in models.items():
+            (row,) = alone(measure, options, precision, SIZE, [RETURNS], 3 if name == "published" else 9, True)
+            ms, floor = row["median_ms"], 1000 * row["gflop"] / rate
+            lead = f"{theirs[precision] / ms:.1f}" if theirs else ""
             print(
-                f"| {name} | {row['precision']} | {ms:.0f} | {ms / unit:.2f} | {row['peak_gb']:.2f} "
-                f"| {row['gflop']:.0f} | {ms / floor:.2f} |"
+                f"| {name} | {precision} | {ms:.0f} | {ms / unit:.3f} | {lead} | {row['peak_gb']:.2f} "
+                f"| {row['gflop']:.0f} | {ms / floor:.1f} |",
+                flush=True,
             )
+        if theirs:
+            ms = theirs[precision]
+            print(f"| Depth Anything V2 Small | {precision} | {ms:.0f} | {ms / unit:.3f} | 1.0 | | | |")
+    if not theirs:
+        print("\nInstall transformers to time Depth Anything V2 Small as well.")
 
 
-def scaling(presets):
-    print("\n| preset | size | returns | time, over the first row's | peak GB |\n|---|---|---|---|---|")
-    for name in "published", "default":
-        rows = alone(measure, presets[name], "auto", SIZE, [RETURNS, 0, 50_000], 3)
-        for row in rows + alone(measure, presets[name], "auto", TEN_TIMES, [RETURNS], 1):
+def scaling(models):
+    print("\n| network | size | returns | time, over the first row's | peak GB |\n|---|---|---|---|---|")
+    for name, options in models.items():
+        rows = alone(measure, options, "auto", SIZE, [RETURNS, 0, 50_000], 3)
+        for row in rows + alone(measure, options, "auto", TEN_TIMES, [RETURNS], 1):
             ratio = row["median_ms"] / rows[0]["median_ms"]
             print(
                 f"| {name} | {row['height']}x{row['width']} | {row['returns']} | {ratio:.2f} | {row['peak_gb']:.2f} |"
             )
 
 
-def start(presets):
-    import numpy as np
-
-    from semodepth.io.images import write_image
-
-    def seconds(*arguments):
-        return (
-            median_ms(lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), 2) / 1000
-        )
-
-    folder, frame = presets["paper"].parent, random_frame(*SIZE, RETURNS)
-    write_image(folder / "a.jpg", frame.image)
-    np.save(folder / "a.npy", frame.returns.points)
-    predict = "-m", "semodepth", "predict", folder / "a.jpg", "--radar", folder / "a.npy", "--projected"
-    imports = seconds("-c", "import torch, timm")
-    print(f"\n| command | s | more than the imports |\n|---|---|---|\n| import torch, timm | {imports:.2f} | |")
-    for name in "default", "published":
-        taken = seconds(*predict, "-o", folder / "depth.npy", *(["--weights", presets[name]] if presets[name] else []))
-        print(f"| predict, {name} | {taken:.2f} | {taken - imports:.2f} |")
-    print(f"| --help | {seconds('-m', 'semodepth', '--help'):.2f} | |")
-
-
 def main():
-    parts = {part.__name__: part for part in (speed, scaling, start)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parts = {part.__name__: part for part in (speed, scaling)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of: {', '.join(parts)}")
+    parser.add_argument("--only", default="default,fast,published", help="networks, separated by commas")
     parser.add_argument("--weights", type=Path, help="in place of the bundled default")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        alone(write_weights, folder)
-        presets = {"published": folder / "published", "paper": folder / "paper", "default": options.weights}
+    with tempfile.TemporaryDirectory() as folder:
+        models = {
+            "default": {"weights": options.weights},
+            "fast": {"weights": options.weights, "fast": True},
+            "published": {"weights": Path(folder, "published")},
+        }
+        models = {name: models[name] for name in options.only.split(",")}
+        if "published" in models:
+            alone(write_published, models["published"]["weights"])
         for part in options.parts:
-            parts[part](presets)
+            parts[part](models)
 
 
 if __name__ == "__main__":
