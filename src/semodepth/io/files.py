@@ -1,16 +1,13 @@
-"""Care for users' files: size limits, their names in every complaint, and never writing over them."""
+"""Care for users' files: size limits, and their names in every complaint."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from semodepth.errors import InputError
 
 MB = 2**20
-_INPUT_FOLDERS = re.compile(
-    r"image|depth|calib|gt(_interp)?|(radar|lidar)(_.*)?|samples|sweeps|training|validation|testing"
-)
 
 
 @contextmanager
@@ -46,19 +43,3 @@ def printable(name: str) -> str:
 def natural_order(name: str) -> tuple[str, str]:
     """A sort key under which 9 comes before 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name
-
-
-def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
-    existing = [path for path in inputs if path is not None and path.exists()]
-    for output in outputs:
-        if output.exists() and any(output.samefile(path) for path in existing):
-            raise InputError(f"{output} is an input, and would be overwritten. Choose another name for -o.")
-
-
-def refuse_to_write_among_inputs(folder: Path, data: Path) -> None:
-    """In a folder that a data layout reads, results would replace inputs or later pass for truth."""
-    read = [path for pattern in ("*", "data/*") for path in data.glob(pattern) if _INPUT_FOLDERS.fullmatch(path.name)]
-    if (data / "image").is_dir():
-        read += [data / "depth", data / "radar", data / "lidar"]  # even before they exist
-    if any(folder.resolve().is_relative_to(path.resolve()) for path in read):
-        raise InputError(f"{folder} is where the inputs of {data} are kept. Choose another folder for -o.")

@@ -11,7 +11,7 @@ from semodepth.motion.tracking import Tracks
 
 FEWEST_TRACKS = 12
 WITHIN_SIGMAS = 3.0
-LIKELY_STD = np.radians(2)
+_LIKELY_STD = np.radians(2)
 _SHARED_ERROR = 2.0  # neighbouring tracks err together, so a fit is less sure than their number suggests
 
 
@@ -88,10 +88,10 @@ def fit_heading(rays: Rays, likely: np.ndarray | None = None) -> Heading | None:
     if likely is None:
         cost, heading = _refine(rays, turn, np.array([0.0, 0, 1]))
     else:
-        cost, heading = _refine(rays, turn, likely / np.linalg.norm(likely), (1, LIKELY_STD))
+        cost, heading = _refine(rays, turn, likely / np.linalg.norm(likely), (1, _LIKELY_STD))
     if _agreeing(rays, heading).mean() < 0.7 and (start := _five_point(rays)):
         other_cost, other = _refine(rays, *start)
-        clear = other_cost < 0.6 * cost and other.direction_std < LIKELY_STD / 2
+        clear = other_cost < 0.6 * cost and other.direction_std < _LIKELY_STD / 2
         heading = other if clear or (likely is None and other_cost < cost) else heading
     return heading if _agreeing(rays, heading).sum() >= max(FEWEST_TRACKS, 0.3 * len(rays.noise)) else None
 

@@ -1,12 +1,10 @@
 import json
+import os
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from rigs import CALIBRATION, mounted, write_bag, write_folder
 
-from semodepth.datasets import open_dataset
-from semodepth.diagnosis.agreement import Agreement
 from semodepth.geometry import invert
 from semodepth.io.images import read_image
 
@@ -20,6 +18,7 @@ def test_a_sound_rig_bag_and_image_pass_and_are_drawn(cli, tmp_path):
         done = cli("check", *source, "-o", tmp_path / "check.png", "--json")
         report = json.loads(done.out)
         assert (done.code, report["returns_in_view"], report["returns_scanned"], report["findings"]) == (0, 40, 40, [])
+        assert all(test in " ".join(report["untested"]) for test in ("alignment", "mirroring", "elevation", "time"))
         assert read_image(report["picture"]).shape[1] == 1280
 
 
@@ -49,24 +48,16 @@ def test_the_picture_never_replaces_an_input(cli, tmp_path):
     assert image.read_bytes() == before
 
 
-def test_lidar_shows_a_real_radar_turned_or_mirrored(shared):
-    astyx = open_dataset(shared / "data/astyx")
-    captures = [astyx.capture(index, lidar=True) for index in range(0, 470, 20)]
-
-    def finding(change):
-        agreement = Agreement()
-        for capture in captures:
-            moved = replace(cloud := capture.radars["radar"], xyz=cloud.xyz @ change.T)
-            frame = replace(capture, radars={"radar": moved}).frame()
-            agreement.add(frame.returns.points, capture.truth(), frame.camera)
-        return agreement.mistake()
-
-    assert finding(np.eye(3)) is None
-    assert "mirrored" in finding(np.diag([1, -1, 1]))
-    assert "5 degrees to the right" in finding(mounted(yaw=5)[:3, :3])
+def test_a_radar_that_was_not_read_is_a_finding(cli, tmp_path):
+    rig = write_folder(tmp_path / "rig")
+    (rig / "radar").rename(rig / "radars")
+    done = cli("check", rig, "-o", tmp_path / "check.png", "--json")
+    assert done.code == 1 and "radars" in json.loads(done.out)["findings"][0]
 
 
-@pytest.mark.parametrize("data", ["astyx", "kitti", "nuscenes"])
-def test_no_false_alarm_on_real_data(cli, shared, tmp_path, data):
-    done = cli("check", shared / "data" / data, "--frames", 30, "-o", tmp_path)
-    assert (done.code, "No mistake found" in done.out) == (0, True)
+def test_a_file_name_need_not_be_utf_8(cli, tmp_path):
+    rig, name = write_folder(tmp_path / "rig"), os.fsdecode(b"caf\xe9")
+    for folder in ("image", "radar", "lidar"):
+        (path := next((rig / folder).glob("0.*"))).rename(path.with_stem(name))
+    for source in (rig, rig / f"image/{name}.png"):
+        assert cli("check", source, "-o", tmp_path / f"{name}.png").code == 0
