@@ -22,8 +22,8 @@ def test_rows_keep_the_nearest_return_of_each_pixel_and_hold_no_nan():
     points = [(10.2, 5, 30), (9.9, 5.1, 20), (700, 400, 8), (-3, 4, 9), (5, 5, np.nan), (6, 6, -1)]
     returns = Returns.from_projected(points, has_elevation=True, rcs=[0, 4, 8, 0, 0, 0])
     inputs = make_inputs([Frame(IMAGE, returns), Frame(IMAGE, returns[:0])], CONFIG)
-    assert inputs.returns.shape == (2, 32, 7) and inputs.returns.dtype == np.float32
-    np.testing.assert_allclose(inputs.returns[0, :2], [(9.9, 5.1, 20, 1, 1, -1, 0), (700, 400, 8, 1, 1, 1, 0)])
+    assert inputs.returns.shape == (2, 32, 11) and inputs.returns.dtype == np.float32
+    np.testing.assert_allclose(inputs.returns[0, :2, :7], [(9.9, 5.1, 20, 1, 1, -1, 0), (700, 400, 8, 1, 1, 1, 0)])
     assert not inputs.returns[0, 2:].any() and not inputs.returns[1].any()
 
 

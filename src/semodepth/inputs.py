@@ -1,6 +1,7 @@
 """Frames as the fixed-shape arrays that every network takes, in NumPy."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from semodepth.config import NetworkConfig
 from semodepth.frame import Frame
 from semodepth.geometry import Camera, Returns, nearest_per_pixel
+from semodepth.geometry.upright import IMAGE_UP, quarter_turned, quarter_turns
 
 RAY_GRID = (17, 33)  # rows, columns
 NOMINAL_FOCAL_PER_WIDTH = 0.79  # for a frame with no camera: 65 degrees across, as on nuScenes
@@ -25,16 +27,27 @@ class Field(IntEnum):
     HAS_ELEVATION = 4
     RCS = 5  # standardised within the frame, 0 where unknown
     DOPPLER = 6  # likewise
+    OWN_SPEED = 7  # m/s of Doppler that the rig's motion does not explain; -1 where unknown
+    RANGE_ACCURACY = 8  # metres; this and the next two are 0 where not stated
+    BEARING_ACCURACY = 9  # degrees
+    ELEVATION_ACCURACY = 10  # degrees
 
 
 class Inputs(NamedTuple):
-    image: np.ndarray  # (B, H, W, 3) uint8 RGB
-    returns: np.ndarray  # (B, N, 7) float32: see `Field`; at most one a pixel; padding comes last and is all zero
+    image: np.ndarray  # (B, H, W, 3) uint8 RGB, upright, and black where it shows the rig
+    returns: np.ndarray  # (B, N, 11) float32: see `Field`; at most one a pixel; padding comes last and is all zero
     rays: np.ndarray  # (B, 2, 17, 33) float32: x/z and y/z, evenly from the first to the last pixel centre
+    rig: (
+        np.ndarray
+    )  # (B, 4) float32: the unit vector of up in the optical frame, and the camera's height in metres or 0
 
 
 def make_inputs(frames: Sequence[Frame], config: NetworkConfig, slots: int | None = None) -> Inputs:
-    """Stack frames of one size. N is `slots`, or else the smallest bucket that holds every frame's returns."""
+    """Turn frames upright and stack them; they must then be of one size. `turned_back` undoes the turn on an output.
+
+    N is `slots`, or else the smallest bucket that holds every frame's returns.
+    """
+    frames = [upright(frame) for frame in frames]
     rows = [return_rows(frame, config, slots) for frame in frames]
     slots = slots or min(bucket(max(map(len, rows))), config.max_returns)
     returns = np.zeros((len(frames), slots, len(Field)), np.float32)
@@ -42,7 +55,29 @@ def make_inputs(frames: Sequence[Frame], config: NetworkConfig, slots: int | Non
         padded[: len(own)] = own
     images = [_brightness(frame.image) if config.image_channels == 1 else frame.image for frame in frames]
     image = np.stack(images) if len(images) > 1 else np.require(images[0][None], requirements=["C", "W"])
-    return Inputs(image, returns, np.stack([ray_grid(frame) for frame in frames]))
+    rays, rig = (np.stack([part(frame) for frame in frames]) for part in (ray_grid, rig_row))
+    return Inputs(image, returns, rays, rig)
+
+
+def upright(frame: Frame) -> Frame:
+    """What a network sees of a frame: the rig's own body blacked out, and quarter turns that bring up to the top."""
+    image = frame.image if frame.mask is None else frame.image * ~frame.mask[..., None]
+    if frame.up is None or not (turns := quarter_turns(frame.up)):
+        return replace(frame, image=image)
+    camera, points, up = camera_of(frame), frame.returns.points, frame.up
+    for _ in range(turns):
+        camera, points, up = quarter_turned(camera, points, up)
+    returns = frame.returns.moved_to(points).in_view(camera.width, camera.height)
+    return Frame(np.rot90(image, turns), returns, camera, frame.name, up=up, camera_height_m=frame.camera_height_m)
+
+
+def turned_back(output: np.ndarray, frame: Frame) -> np.ndarray:
+    """An (H, W) output for the upright frame, aligned with the frame's own image."""
+    return np.ascontiguousarray(np.rot90(output, -quarter_turns(frame.up)))
+
+
+def rig_row(frame: Frame) -> np.ndarray:
+    return np.array([*(IMAGE_UP if frame.up is None else frame.up), frame.camera_height_m or 0], np.float32)
 
 
 def bucket(count: int) -> int:
@@ -52,12 +87,13 @@ def bucket(count: int) -> int:
 
 
 def return_rows(frame: Frame, config: NetworkConfig, slots: int | None = None) -> np.ndarray:
-    """A frame's returns as (n, 7) rows with no padding, whatever order they came in."""
+    """A frame's returns as (n, 11) rows with no padding, whatever order they came in."""
     height, width = frame.image.shape[:2]
     returns = frame.returns if config.radar else Returns.from_projected()
     returns = returns[nearest_per_pixel(returns.points, width, height)]
     returns = returns[choose_covering(returns.points, min(config.max_returns, slots or config.max_returns))]
     columns = [np.ones(len(returns)), returns.has_elevation, _standardised(returns.rcs), _standardised(returns.doppler)]
+    columns += [np.nan_to_num(returns.own_speed.clip(max=100), nan=-1), np.nan_to_num(returns.accuracy.clip(1e-4, 90))]
     return np.column_stack([returns.points, *columns]).astype(np.float32)
 
 

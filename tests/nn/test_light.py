@@ -7,7 +7,6 @@ import torch
 from msgspec.structs import replace as changed
 
 import semodepth
-from semodepth.config import preset
 from semodepth.geometry import Returns
 from semodepth.inputs import make_inputs
 from semodepth.nn import build_network
@@ -22,7 +21,7 @@ from semodepth.weights import load_network
 def network():
     """The bundled weights on few patches."""
     network = load_network()
-    network.tokens = 200
+    network.config = changed(network.config, tokens=200)
     return network
 
 
@@ -37,10 +36,11 @@ def run(network, *frames):
 
 def test_the_encoder_is_timms(network):
     image = torch.randn(1, 3, 518, 518, generator=torch.Generator().manual_seed(0))
-    encoder = network.encoder
+    encoder = deepcopy(network.encoder)
+    encoder.detailed_share = 1
     with torch.no_grad():
         maps = encoder.vit.forward_intermediates(image, list(encoder.blocks), norm=True, intermediates_only=True)
-        torch.testing.assert_close(encoder(image), torch.cat(maps, 1).permute(0, 2, 3, 1), atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(encoder(image, None), torch.cat(maps, 1).permute(0, 2, 3, 1), atol=1e-3, rtol=1e-3)
 
 
 @torch.no_grad()
@@ -100,9 +100,8 @@ def test_sky_is_far_and_confidence_ranks_the_errors(street):
 
 @torch.no_grad()
 def test_the_resize_quirk_loses_returns_between_cell_centres(network, street):
-    quirky = build_network(changed(preset("default"), resize_quirk=True, scan_tiers=False), False).eval()
+    quirky = build_network(changed(network.config, resize_quirk=True, scan_tiers=False, tokens=16), False).eval()
     quirky.load_state_dict(network.state_dict(), strict=False)
-    quirky.tokens = 16
     frame = semodepth.Frame(street.frame.image[:56, :56], Returns.from_projected())
     with_radar = replace(frame, returns=Returns.from_projected([[1, 29, 15], [29, 43, 9]]))
     assert torch.equal(run(quirky, with_radar), run(quirky, frame))

@@ -16,6 +16,7 @@ from semodepth.geometry.points import (
     project_lidar,
     project_radar,
     rasterise,
+    rescaled,
 )
 from semodepth.geometry.transforms import invert, rigid, transform
 
@@ -33,6 +34,7 @@ __all__ = [
     "project_lidar",
     "project_radar",
     "rasterise",
+    "rescaled",
     "rigid",
     "transform",
 ]

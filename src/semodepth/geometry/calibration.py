@@ -19,7 +19,8 @@ class CalibrationError(InputError):
 class Calibration:
     camera: Camera  # its size is 0 x 0 where the file states none
     camera_from: Mapping[str, np.ndarray] = field(default_factory=dict)  # 4x4 by sensor: radar, lidar, radar_left, ...
-    fields: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # column names by sensor, for bare arrays
+    # By sensor: the names of a bare array's columns, or new names for named ones.
+    fields: Mapping[str, tuple[str, ...] | Mapping[str, str]] = field(default_factory=dict)
     source: str = "the calibration"  # for messages
     radar_accuracy: Accuracy | None = None
     camera_height_m: float | None = None  # over the road

@@ -131,6 +131,11 @@ def nearest_per_pixel(points: np.ndarray, width: int, height: int) -> np.ndarray
     return seen[order[np.diff(pixel[order], prepend=-1) != 0]]
 
 
+def rescaled(points: np.ndarray, old: Sequence[int], new: Sequence[int]) -> np.ndarray:
+    """(N, 2) columns and rows, or (N, 3) with metres, on an image resized from one width and height to another."""
+    return np.column_stack([(points[:, :2] + 0.5) * np.divide(new, old) - 0.5, points[:, 2:]]).astype(np.float32)
+
+
 def rasterise(points: np.ndarray, width: int, height: int) -> np.ndarray:
     """(N, 3) columns, rows and metres to a float32 (height, width) map: nearest wins, 0 where there is none."""
     points = points[nearest_per_pixel(points, width, height)]

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from semodepth.geometry.camera import Camera
+
 IMAGE_UP = np.array([0.0, -1.0, 0.0])
 _STEEPEST_VIEW = np.sin(np.radians(50))  # a z axis nearer than this to the optical axis is a forward one
 _CLEARLY_HIGHER_M = 0.15
@@ -31,3 +33,24 @@ def infer_up(mounts: Iterable[tuple[str, np.ndarray]]) -> np.ndarray | None:
 def quarter_turns(up: np.ndarray | None) -> int:
     """How often to turn the image anticlockwise, as `np.rot90` does, to bring it nearest to upright."""
     return 0 if up is None else round(np.arctan2(up[0], -up[1]) / (np.pi / 2)) % 4
+
+
+def turn_matrix(radians: float) -> np.ndarray:
+    """2x2 for x and y in the optical frame, when the picture turns anticlockwise."""
+    return np.array([[np.cos(radians), np.sin(radians)], [-np.sin(radians), np.cos(radians)]])
+
+
+def turned_distortion(camera: Camera, turn: np.ndarray) -> tuple[float, ...]:
+    """The lens's coefficients after a 2x2 rotation or mirroring. Only the tangential ones have a direction."""
+    if camera.lens == "equidistant" or len(camera.distortion) < 4:
+        return camera.distortion
+    p2, p1 = (turn @ camera.distortion[3:1:-1]).tolist()
+    return (*camera.distortion[:2], p1, p2, *camera.distortion[4:])
+
+
+def quarter_turned(camera: Camera, points: np.ndarray, up: np.ndarray) -> tuple[Camera, np.ndarray, np.ndarray]:
+    """The camera, (N, 3) columns, rows and metres, and up, after `np.rot90` of the image."""
+    turn, last = turn_matrix(np.pi / 2).round(), camera.width - 1
+    intrinsics = camera.height, camera.width, camera.fy, camera.fx, camera.cy, last - camera.cx
+    turned = Camera(*intrinsics, camera.lens, turned_distortion(camera, turn))
+    return turned, np.column_stack([points[:, 1], last - points[:, 0], points[:, 2]]), np.append(turn @ up[:2], up[2])

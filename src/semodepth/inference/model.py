@@ -13,8 +13,9 @@ import numpy as np
 from semodepth.config import NetworkConfig
 from semodepth.errors import InputError
 from semodepth.frame import Frame
+from semodepth.geometry.upright import quarter_turns
 from semodepth.inference.cloud import Axes, PointCloud, point_cloud
-from semodepth.inputs import Inputs, make_inputs
+from semodepth.inputs import Inputs, make_inputs, turned_back
 from semodepth.io.images import MAX_PIXELS
 
 if TYPE_CHECKING:
@@ -111,17 +112,20 @@ class Model:
             if not np.isfinite(depth.max()):
                 advice = "The weights are unsound." if self.precision == "fp32" else "Try --precision fp32."
                 raise InputError(f"{frame.name}: the network gave non-finite depth in {self.precision}. {advice}")
-            confidence = None if confidences is None else confidences[index]
-            predictions.append(Prediction(depth, confidence, self.config.max_depth, frame))
+            confidence = None if confidences is None else turned_back(confidences[index], frame)
+            if confidence is not None and frame.mask is not None:
+                confidence[frame.mask] = 0
+            predictions.append(Prediction(turned_back(depth, frame), confidence, self.config.max_depth, frame))
         return predictions
 
 
 def _checked_size(frame: object) -> tuple[int, int]:
+    """Of the image once it is upright."""
     if not isinstance(frame, Frame):
         raise InputError(f"predict takes Frames, not {type(frame).__name__}. See semodepth.Frame.from_files.")
     height, width = frame.image.shape[:2]
     check_size(frame.name, height, width)
-    return height, width
+    return (width, height) if quarter_turns(frame.up) % 2 else (height, width)
 
 
 def check_size(name: str, height: int, width: int) -> None:

@@ -7,18 +7,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from semodepth.config import LightConfig
-from semodepth.nn.blocks.cells import RadarCells, Size, to_map, to_tokens
-from semodepth.nn.blocks.film import FilmConv
+from semodepth.nn.blocks.cells import Size
 from semodepth.nn.blocks.layers import mlp, zeroed
-from semodepth.nn.blocks.pooling import window_centres
 from semodepth.nn.blocks.tiers import WINDOW, WholeImageTier, WindowTier
-from semodepth.nn.light.evidence import KINDS, RadarEvidence
+from semodepth.nn.light.anchors import Choice
+from semodepth.nn.light.evidence import RadarEvidence
+from semodepth.nn.light.geometry import Aligned, RigGeometry
+from semodepth.nn.light.level import RADAR_WIDTH, Level, resized
 from semodepth.nn.light.points import Points
 from semodepth.nn.light.screen import GhostScreen
 from semodepth.nn.light.upsampling import upsample_by_likeness
 
 GUIDE_PER_PATCH = 8  # pixels of the guide image, and of the output, along a patch
-RADAR_WIDTH = 32
 LOOKS = 4  # learned channels, beside colour, by which a pixel finds its cells
 TYPICAL_LOG_DEPTH = 3.0  # 20 m
 TYPICAL_FOCAL_PATCHES = 36.0
@@ -28,9 +28,11 @@ TYPICAL_PATCHES = 768  # in a training view
 class Decoded(NamedTuple):
     """Float32 (B, 1, H, W) maps, each at its own resolution."""
 
-    estimates: list[Tensor]  # log metres: from the image alone, after each level, and the final one
+    estimates: list[Tensor]  # log metres: from the image alone, after each level, after the anchors, and the final one
     sky_logit: Tensor
-    log_error: Tensor  # log of the expected error of the final log depth
+    log_error: Tensor  # log of the expected error of the final depth, as a share of it
+    aligned: Aligned | None  # this and the next are None without `geometry`
+    choice: Choice | None
 
 
 class LightDecoder(nn.Module):
@@ -46,10 +48,14 @@ class LightDecoder(nn.Module):
 
         def level(
             channels: int, stride: int, step: float, reach: int, scan: WholeImageTier | WindowTier | None
-        ) -> _Level:
+        ) -> Level:
             quirk_stride = stride if config.resize_quirk else None
-            evidence = RadarEvidence(channels, step, reach, stride >= patch, quirk_stride) if config.radar else None
-            return _Level(channels, step, reach, evidence, scan if config.scan_tiers else None)
+            evidence = (
+                RadarEvidence(channels, step, reach, stride >= patch, quirk_stride, config.geometry)
+                if config.radar
+                else None
+            )
+            return Level(channels, step, reach, evidence, scan if config.scan_tiers else None)
 
         options = {"states": config.states, "modulation": config.modulation, "blend": config.blend}
         scan_width = config.scan_width
@@ -64,10 +70,11 @@ class LightDecoder(nn.Module):
         self.patch_detail = nn.Linear(encoder_width, width)  # where things lie within a patch, which the trunk may drop
         self.to_fine = nn.Sequential(nn.LayerNorm(2 * width), nn.Linear(2 * width, 4 * fine))
         self.fine_trunk = _Residual(fine)
-        self.cell_outputs = nn.Conv2d(fine, 3, 1)  # sky, expected error, appeal
+        self.cell_outputs = nn.Conv2d(fine, 3, 1)  # sky, expected error, cell_logit
         self.to_finest = nn.Conv2d(fine, finest, 1)
         self.looks = nn.Sequential(nn.ReLU(), nn.Conv2d(finest, LOOKS + 1, 3, padding=1))
         self.log_colour_gain = nn.Parameter(torch.zeros(3, 1, 1))
+        self.geometry = RigGeometry(config) if config.geometry else None
 
     def forward(
         self,
@@ -75,84 +82,58 @@ class LightDecoder(nn.Module):
         guide: Tensor,
         returns: Tensor,
         rays: Tensor,
+        rig: Tensor,
         image_size: Size,
         disturbance: Tensor | None = None,
     ) -> Decoded:
         """Decode (B, h, w, C) patch features and a normalised (B, 3, 8h, 8w) guide image.
 
-        Training adds a (B, 1, h, w) `disturbance` to the first estimate. The levels cannot see it, so only radar can
-        undo it: to them, the world has another scale than it seems to have.
+        Training adds a (B, 1, 2h, 2w) `disturbance` to the first estimate, like the errors that it makes on a new rig.
+        The features do not show it, so only the radar and the ground can undo it.
         """
         grid = (patches.shape[1], patches.shape[2])
-        geometry, log_focal = _geometry(rays, grid)
-        gain, shift = self.embed_rays(geometry).chunk(2, -1)
+        directions, log_focal = _ray_features(rays, grid)
+        gain, shift = self.embed_rays(directions).chunk(2, -1)
         tokens = torch.addcmul(shift, self.embed(patches), 1 + gain)
         features = self.trunk((tokens + self.embed_scene(tokens.mean((1, 2), keepdim=True))).permute(0, 3, 1, 2))
         # Half of the focal length's effect on depth is already in the features, which hardly change with scale.
         first = F.pixel_shuffle(self.first_estimate(features).float(), 2) + TYPICAL_LOG_DEPTH + log_focal / 2
         estimates = [first]
-        estimate = first.detach() if disturbance is None else first.detach() + _resized(disturbance, first)
+        estimate = first.detach() if disturbance is None else first.detach() + disturbance
 
         points = Points.of(returns, rays, image_size)
         if self.screen is not None and not self.training:  # the levels learn from ghosts at full weight
             points = self.screen(points)
+        aligned, log_scale = None, torch.zeros_like(log_focal)
+        if self.geometry is not None:
+            aligned = self.geometry.align(features, estimate, points, returns, rays, rig, image_size)
+            estimate, returns, points = aligned.estimate, aligned.returns, aligned.points
+            log_scale = aligned.scale.log_scale[..., None, None]
         pooled = F.avg_pool2d(features, 2, ceil_mode=True)
         coarse, estimate = self.coarse(pooled, estimate, points, returns, image_size)
-        estimates.append(estimate)
-        features = features + _resized(coarse - pooled, features)
+        estimates.append(estimate + log_scale)
+        features = features + resized(coarse - pooled, features)
         features, estimate = self.middle(features, estimate, points, returns, image_size)
-        estimates.append(estimate)
+        estimates.append(estimate + log_scale)
         edges = self.guide_finest(2 * guide)
         tokens = self.to_fine(torch.cat([features.permute(0, 2, 3, 1), 2 * self.patch_detail(patches)], -1))
         features = F.pixel_shuffle(tokens.permute(0, 3, 1, 2), 2).contiguous(memory_format=torch.channels_last)
         features = self.fine_trunk(features + self.guide_fine(edges))
         features, estimate = self.fine(features, estimate, points, returns, image_size)
+        estimates.append(estimate + log_scale)
 
-        sky_logit, log_error, appeal = self.cell_outputs(features).float().chunk(3, 1)
-        hidden = self.looks(_resized(self.to_finest(features), edges) + edges).float()
+        sky_logit, log_error, cell_logit = self.cell_outputs(features).float().chunk(3, 1)
+        choice = None
+        if self.geometry is not None and aligned is not None:
+            estimate, solid, doubt, choice = self.geometry.finish(features, estimate, aligned, rays)
+            sky_logit, log_error = sky_logit - solid / 2, log_error + doubt
+        estimate = estimate + log_scale
+        hidden = self.looks(resized(self.to_finest(features), edges) + edges).float()
         colour = F.avg_pool2d(guide, 2) if self.training else guide  # any resolution will do, and half is quicker
-        looks, sky_detail = _resized(hidden, colour).split(LOOKS, 1)
+        looks, sky_detail = resized(hidden, colour).split(LOOKS, 1)
         looks = torch.cat([colour * self.log_colour_gain.exp(), looks], 1)
-        final, sky_logit = upsample_by_likeness(torch.cat([estimate, sky_logit], 1), looks, appeal).chunk(2, 1)
-        return Decoded([*estimates, estimate, final], 2 * (sky_logit + sky_detail), log_error - 2)
-
-
-class _Level(nn.Module):
-    """Radar's votes steer a scan and a FiLM convolution, whose features then decide which votes move the estimate."""
-
-    def __init__(
-        self,
-        channels: int,
-        step: float,
-        reach: int,
-        evidence: RadarEvidence | None,
-        scan: WholeImageTier | WindowTier | None,
-    ) -> None:
-        super().__init__()
-        self.step, self.reach, self.evidence, self.scan = step, reach, evidence, scan
-        self.embed_votes = nn.Sequential(nn.Linear(KINDS * (2 * reach + 1), RADAR_WIDTH), nn.ReLU())
-        self.film = FilmConv(channels, channels, RADAR_WIDTH, norm=nn.Identity)
-        self.decide = zeroed(nn.Linear(channels, KINDS + 3))
-
-    def forward(
-        self, features: Tensor, estimate: Tensor, points: Points, returns: Tensor, image_size: Size
-    ) -> tuple[Tensor, Tensor]:
-        size = (features.shape[2], features.shape[3])
-        unit = torch.arange(-self.reach, self.reach + 1, device=estimate.device) / self.reach
-        if self.evidence is None:
-            votes = estimate.new_zeros(len(estimate), size[0] * size[1], KINDS, len(unit))
-        else:
-            votes = self.evidence(features, estimate.detach(), points)
-        radar = RadarCells(self.embed_votes(votes.flatten(2)), size)
-        if isinstance(self.scan, WindowTier):
-            features = self.scan(features, radar, window_centres(returns, image_size, size))
-        elif self.scan is not None:
-            features = self.scan(features, radar)
-        features = features + self.film(features, radar)
-        weights, lean, stiffness, shift = self.decide(to_tokens(features)).float().split([KINDS, 1, 1, 1], -1)
-        logits = (votes * (2 * weights[..., None] + 0.3)).sum(2) + 2 * lean * unit - 3 * stiffness.exp() * unit.square()
-        change = (logits.softmax(-1) * unit).sum(-1, keepdim=True) * (self.step * self.reach) + 0.3 * shift
-        return features, estimate + _resized(to_map(change, size), estimate)
+        final, sky_logit = upsample_by_likeness(torch.cat([estimate, sky_logit], 1), looks, cell_logit).chunk(2, 1)
+        return Decoded([*estimates, estimate, final], 2 * (sky_logit + sky_detail), log_error - 2, aligned, choice)
 
 
 class _Residual(nn.Module):
@@ -167,7 +148,7 @@ class _Residual(nn.Module):
         return features + self.output(F.gelu(self.spread(normalised)))
 
 
-def _geometry(rays: Tensor, grid: Size) -> tuple[Tensor, Tensor]:
+def _ray_features(rays: Tensor, grid: Size) -> tuple[Tensor, Tensor]:
     """(B, h, w, 5) ray features, and the (B, 1, 1, 1) log of the focal length over a typical one."""
     row, column = rays.shape[2] // 2, rays.shape[3] // 2
     slope = (rays[:, 0, row, column + 1] - rays[:, 0, row, column - 1]) * column
@@ -179,7 +160,3 @@ def _geometry(rays: Tensor, grid: Size) -> tuple[Tensor, Tensor]:
     return torch.stack(
         [across.abs(), 3 * down, ground, (10 * down).tanh(), 2 * log_focal[:, 0].expand_as(down)], -1
     ), log_focal
-
-
-def _resized(values: Tensor, like: Tensor) -> Tensor:
-    return values if values.shape[2:] == like.shape[2:] else F.interpolate(values, like.shape[2:], mode="bilinear")

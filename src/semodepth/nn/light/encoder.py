@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from semodepth.config.light import LightConfig
+from semodepth.nn.blocks.cells import to_map
 from semodepth.nn.encoders import create_encoder
+from semodepth.nn.light.rays import cell_rays
 
 
 class PatchEncoder(nn.Module):
@@ -17,24 +19,72 @@ class PatchEncoder(nn.Module):
     def __init__(self, config: LightConfig, pretrained: bool) -> None:
         super().__init__()
         self.vit: Any = create_encoder(config.encoder, pretrained).requires_grad_(False)
-        self.blocks = config.encoder_blocks
+        self.blocks, self.detailed_share = config.encoder_blocks, config.detailed_share
         self.patch: int = self.vit.patch_embed.patch_size[0]
         self.width: int = self.vit.embed_dim * len(self.blocks)
 
-    def forward(self, image: Tensor) -> Tensor:
-        """A normalised (B, 3, h * patch, w * patch) image to (B, h, w, width)."""
+    def forward(self, image: Tensor, rays: Tensor) -> Tensor:
+        """A normalised (B, 3, h * patch, w * patch) image and its levelled rays to (B, h, w, width).
+
+        Far things lie near the horizon, so only there is every patch a token. Elsewhere, in the sky and on the near
+        road, each 2x2 block of patches is one token at half the resolution.
+        """
         vit = self.vit
         patches = vit.patch_embed.proj(image).permute(0, 2, 3, 1)
         batch, rows, columns, _ = patches.shape
         positions = resample_abs_pos_embed(vit.pos_embed, [rows, columns], num_prefix_tokens=1)
-        tokens = torch.cat([vit.cls_token.expand(batch, -1, -1), patches.flatten(1, 2)], 1) + positions
+        first = (vit.cls_token + positions[:, :1]).expand(batch, -1, -1)
+        positions = positions[:, 1:].unflatten(1, (rows, columns))
+        if self.detailed_share == 1:
+            return self._encode(first, (patches + positions).flatten(1, 2)).unflatten(1, (rows, columns))
+
+        halved = vit.patch_embed.proj(F.avg_pool2d(image, 2)).flatten(2).mT + _to_blocks(positions).mean(2)
+        order = _nearest_the_horizon(cell_rays(rays, (rows // 2, columns // 2)))
+        count = max(1, round(self.detailed_share * order.shape[1]))
+        detailed = _rows(_to_blocks(patches + positions), order[:, :count]).flatten(1, 2)
+        features = self._encode(first, torch.cat([detailed, _rows(halved, order[:, count:])], 1))
+        detailed = features[:, : 4 * count].unflatten(1, (count, 4))
+        place = torch.zeros_like(order).scatter(
+            1, order, torch.arange(order.shape[1], device=order.device).expand_as(order)
+        )
+        blocks = _rows(torch.cat([detailed.mean(2), features[:, 4 * count :]], 1), place)
+        smooth = F.interpolate(to_map(blocks, (rows // 2, columns // 2)), (rows, columns), mode="bilinear")
+        smooth, own = _to_blocks(smooth.permute(0, 2, 3, 1)), _rows(detailed, place.clamp(max=count - 1))
+        merged = torch.where((place < count)[..., None, None], own, smooth.to(own.dtype))
+        return merged.view(batch, rows // 2, columns // 2, 2, 2, -1).transpose(2, 3).reshape(batch, rows, columns, -1)
+
+    def _encode(self, first: Tensor, tokens: Tensor) -> Tensor:
+        """The class token and (B, L, C) others to (B, L, width)."""
+        vit, tokens = self.vit, torch.cat([first, tokens], 1)
         taps = []
         for index, block in enumerate(vit.blocks[: max(self.blocks) + 1]):
             tokens = tokens + block.ls1(_attend(block.attn, block.norm1(tokens)))
             tokens = tokens + block.ls2(block.mlp(block.norm2(tokens)))
             if index in self.blocks:
                 taps.append(vit.norm(tokens[:, 1:]))
-        return torch.cat(taps, -1).unflatten(1, (rows, columns))
+        return torch.cat(taps, -1)
+
+
+def _nearest_the_horizon(rays: Tensor) -> Tensor:
+    """(B, h x w) cells of (B, 2, h, w) levelled rays, in order. Whole numbers make every runtime agree on ties."""
+    down = rays[:, 1].flatten(1)
+    index = torch.arange(down.shape[1], device=down.device)
+    column = index % rays.shape[3]
+    distance = (100 * torch.maximum(2 * down, -down)).round().long()
+    rank = (distance * rays.shape[3] + (2 * column - rays.shape[3] + 1).abs()) * len(index) + index
+    return rank.topk(len(index), largest=False).indices
+
+
+def _to_blocks(cells: Tensor) -> Tensor:
+    """(B, h, w, C) to (B, h/2 x w/2, 4, C)."""
+    batch, rows, columns, channels = cells.shape
+    return cells.reshape(batch, rows // 2, 2, columns // 2, 2, channels).transpose(2, 3).reshape(batch, -1, 4, channels)
+
+
+def _rows(values: Tensor, index: Tensor) -> Tensor:
+    """Each frame's (B, K) chosen rows of (B, L, ...) values."""
+    flat = index + torch.arange(len(index), device=index.device)[:, None] * values.shape[1]
+    return values.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, index.shape)
 
 
 def _attend(attention: Any, tokens: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """What the returns say about an estimate of depth: for each cell, votes on how far its log depth should move.
 
-Votes are histograms. A ghost lands in a bin of its own and is outvoted, where it would have pulled a mean.
+Votes are histograms, not means, so that a false return is outvoted instead of shifting the result.
 """
 
 import torch
@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from semodepth.nn.blocks.cells import Size, to_tokens
-from semodepth.nn.blocks.layers import mlp
+from semodepth.nn.blocks.layers import mlp, zeroed
 from semodepth.nn.blocks.quirks import bilinear_taps
-from semodepth.nn.light.histograms import bin_count, bin_of, blur, histogram, read_bins
-from semodepth.nn.light.points import CLUES, Points
+from semodepth.nn.light.histograms import bin_count, bin_of, blur, histogram, plan_view, read_bins
+from semodepth.nn.light.points import CLUES, RIG_CLUES, Points
 
 APPEARANCE = 12  # channels of image features that returns and cells are compared by
 KINDS = 7  # of vote: see `RadarEvidence.forward`
@@ -23,12 +23,15 @@ class RadarEvidence(nn.Module):
     `quirk_stride`, in pixels a cell, thins the returns as the authors' resize would. `match` costs cells x cells.
     """
 
-    def __init__(self, channels: int, step: float, reach: int, match: bool, quirk_stride: int | None) -> None:
+    def __init__(
+        self, channels: int, step: float, reach: int, match: bool, quirk_stride: int | None, rig_clues: bool
+    ) -> None:
         super().__init__()
         self.step, self.reach, self.quirk_stride = step, reach, quirk_stride
         self.bins = bin_count(step)
         self.appearance = nn.Linear(channels, APPEARANCE)
         self.trust = mlp(CLUES + 3 + APPEARANCE, 32, 3)
+        self.rig_trust = zeroed(nn.Linear(RIG_CLUES, 32, bias=False)) if rig_clues else None
         self.likeness = nn.Linear(channels, APPEARANCE) if match else None
         self.log_closeness = nn.Parameter(torch.tensor([5.0, 4.0, 3.0]).log()) if match else None
 
@@ -44,19 +47,22 @@ class RadarEvidence(nn.Module):
         residuals = points.residuals(estimate)
 
         # How much of the estimate, and how many returns, stand at each return's column and range.
-        surface = blur(histogram(torch.ones_like(own), cell_columns, own_bin, (1, size[1], self.bins)))
-        crowd = blur(histogram(points.valid, columns, return_bin, (1, size[1], self.bins)))
+        surface = plan_view(torch.ones_like(own), cell_columns, own, size[1], self.step)
+        crowd = plan_view(points.valid, columns, points.log_depth, size[1], self.step)
         share = crowd / (crowd.mean(-1, keepdim=True) + 0.05)
         support = torch.cat([read_bins(counts, columns, return_bin, 0) for counts in (surface, crowd, share)], -1)
         appearance = self.appearance(to_tokens(features)).float().gather(1, cells[..., None].expand(-1, -1, APPEARANCE))
         clues = [points.clues(residuals), support.log1p(), appearance]
-        trust = 2 * self.trust(torch.cat(clues, -1)).float().mul(2).sigmoid() * self._reaching(points, size)[..., None]
+        hidden = self.trust[0](torch.cat(clues, -1))
+        if self.rig_trust is not None:
+            hidden = hidden + 4 * self.rig_trust(points.rig_clues)
+        trust = 2 * self.trust[2](hidden.relu()).float().mul(2).sigmoid() * self._reaching(points, size)[..., None]
 
         # A return's own pixel is off by its residual; so may be the cells beside it, like it, and everywhere.
         misfit = histogram(trust[..., 0], cells, residuals[..., 0] / self.step + self.reach, (*size, taps))
         # A cell may also be the very surface that a return beside it, or anywhere in its column, came from.
         nearby = blur(histogram(trust[..., 1], cells, return_bin, (*size, self.bins)))
-        column = blur(histogram(trust[..., 2], columns, return_bin, (1, size[1], self.bins)))
+        column = plan_view(trust[..., 2], columns, points.log_depth, size[1], self.step)
         beside = read_bins(nearby, torch.arange(area, device=own.device).expand_as(own), own_bin, self.reach)
         above = read_bins(column, cell_columns, own_bin, self.reach)
         wide = self._widely(torch.cat([misfit, above.view_as(misfit) / size[0]], -1), features, own)

@@ -28,6 +28,11 @@ def histogram(weights: Tensor, cells: Tensor, position: Tensor, shape: tuple[int
     return total.unflatten(1, shape)
 
 
+def plan_view(weights: Tensor, columns: Tensor, log_depth: Tensor, width: int, step: float) -> Tensor:
+    """(B, 1, width, bins) sums of (B, N) weights by image column and depth, shared with the columns beside them."""
+    return blur(histogram(weights, columns, bin_of(log_depth, step), (1, width, bin_count(step))))
+
+
 def read_bins(counts: Tensor, cells: Tensor, position: Tensor, reach: int) -> Tensor:
     """(B, N, 2 * reach + 1) bins of a (B, H, W, bins) histogram around (B, N) fractional positions."""
     bins, fraction = _neighbouring_bins(position, reach)

@@ -10,6 +10,7 @@ from semodepth.nn.blocks.cells import Size
 from semodepth.nn.encoders import Normalise
 from semodepth.nn.light.decoder import GUIDE_PER_PATCH, LightDecoder
 from semodepth.nn.light.encoder import PatchEncoder
+from semodepth.nn.light.rays import levelled
 from semodepth.nn.network import DepthOutput, Network
 
 SKY_LOGIT = 2.0  # beyond it a pixel is sky: a wrong sky hides an obstacle, so it takes more than an even chance
@@ -24,24 +25,32 @@ class LightNetwork(Network):
 
     def __init__(self, config: LightConfig, pretrained: bool) -> None:
         super().__init__()
-        self.config, self.tokens = config, config.tokens
+        self.config = config
         self.normalise = Normalise()
         self.encoder = PatchEncoder(config, pretrained)
         self.decoder = LightDecoder(config, self.encoder.width, self.encoder.patch)
 
-    def forward(self, image: Tensor, returns: Tensor, rays: Tensor) -> DepthOutput:
+    def forward(self, image: Tensor, returns: Tensor, rays: Tensor, rig: Tensor) -> DepthOutput:
         size = (image.shape[1], image.shape[2])
-        grid = patch_grid(size, self.tokens)
+        grid = patch_grid(size, self.config.tokens)
         pixels = _resampled(self.normalise(image), (grid[0] * self.encoder.patch, grid[1] * self.encoder.patch))
-        decoded = self.decoder(self.encoder(pixels), guide_image(pixels, grid), returns, rays, size)
+        rays = self.level(rays, rig)
+        decoded = self.decoder(self.encoder(pixels, rays), guide_image(pixels, grid), returns, rays, rig, size)
 
         low, high = self.config.min_depth, self.config.max_depth
         depth = decoded.estimates[-1].exp().clamp(low, high * 0.999)
         error_m = depth * F.interpolate(decoded.log_error, depth.shape[2:], mode="bilinear").exp()
-        maps = depth, HALF_CONFIDENCE_M / (HALF_CONFIDENCE_M + error_m), decoded.sky_logit
+        confidence = HALF_CONFIDENCE_M / (HALF_CONFIDENCE_M + error_m)
+        if decoded.aligned is not None:
+            confidence = confidence * (-decoded.aligned.blind_logit).sigmoid()[..., None, None]
+        maps = depth, confidence, decoded.sky_logit
         depth, confidence, sky_logit = (F.interpolate(small, size, mode="bilinear")[:, 0] for small in maps)
         sky = sky_logit > SKY_LOGIT
         return DepthOutput(depth.masked_fill_(sky, high), confidence.masked_fill_(sky, 0))
+
+    def level(self, rays: Tensor, rig: Tensor) -> Tensor:
+        """The rays that the encoder and the decoder take."""
+        return levelled(rays, rig[:, :3]) if self.config.geometry else rays
 
 
 def patch_grid(size: Size, tokens: int) -> Size:

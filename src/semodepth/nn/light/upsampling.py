@@ -7,16 +7,16 @@ from torch.nn import functional as F
 REACH = 2  # cells, each way
 
 
-def upsample_by_likeness(values: Tensor, looks: Tensor, appeal: Tensor) -> Tensor:
+def upsample_by_likeness(values: Tensor, looks: Tensor, cell_logit: Tensor) -> Tensor:
     """(B, C, h, w) values at the resolution of (B, D, kh, kw) `looks`, in float32.
 
-    A cell's log weight is its (B, 1, h, w) `appeal`, less the squared distances to it in looks and in place.
+    A cell's log weight is its (B, 1, h, w) `cell_logit`, less the squared distances to it in looks and in place.
     """
     batch, channels, height, width = values.shape
     factor = looks.shape[2] // height
     keys = F.avg_pool2d(looks, factor)
     # |pixel|^2 is the same for all of a pixel's cells, so the softmax needs only 2 pixel.cell - |cell|^2.
-    cells = _neighbourhoods(torch.cat([2 * keys, appeal - keys.square().sum(1, keepdim=True), values], 1))
+    cells = _neighbourhoods(torch.cat([2 * keys, cell_logit - keys.square().sum(1, keepdim=True), values], 1))
     keys, bias, values = cells.split([looks.shape[1], 1, channels], 2)
     pixels = looks.reshape(batch, -1, height, factor, width, factor).permute(0, 2, 4, 3, 5, 1)
     pixels = pixels.reshape(batch * height * width, factor * factor, -1)

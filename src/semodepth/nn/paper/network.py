@@ -43,8 +43,8 @@ class PaperNetwork(Network):
         self.head = Head(widths[-1], config.head_width)
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, image: Tensor, returns: Tensor, rays: Tensor) -> DepthOutput:
-        """Takes the arrays of `semodepth.inputs.Inputs`. This network makes no use of the rays."""
+    def forward(self, image: Tensor, returns: Tensor, rays: Tensor, rig: Tensor | None = None) -> DepthOutput:
+        """Takes the arrays of `semodepth.inputs.Inputs`. This network makes no use of the rays or the rig."""
         size = height, width = image.shape[1], image.shape[2]
         row, column, metres = returns[..., Field.ROW], returns[..., Field.COLUMN], returns[..., Field.METRES]
         nodes = [row.round() / height, column.round() / width, (metres / self.config.max_depth).clamp(max=1)]

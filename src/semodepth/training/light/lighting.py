@@ -3,23 +3,23 @@
 import cv2
 import numpy as np
 
-from semodepth.training.light.sky import SKY
+from semodepth.training.light.sky import is_dark
 
 
-def relight(image: np.ndarray, sky_labels: np.ndarray, rng: np.random.Generator, night_share: float) -> np.ndarray:
-    """An (H, W, 3) uint8 image under random light."""
+def relight(image: np.ndarray, sky: np.ndarray, rng: np.random.Generator, night_share: float) -> np.ndarray:
+    """An (H, W, 3) uint8 image, with the (H, W) mask of its sky, as float32 in 0..1 under random light."""
     colour: np.ndarray = image.astype(np.float32) / 255
     grey = colour.mean(2, keepdims=True)
     colour = (grey + (colour - grey) * (0.0 if rng.random() < 0.04 else rng.uniform(0.5, 1.4))).clip(0, 1)
     colour *= np.exp(rng.normal(0, 0.04, 3)).astype(np.float32)
-    if rng.random() < night_share:
-        colour = _night(colour, sky_labels == SKY, rng)
+    if rng.random() < night_share and not is_dark(image):
+        colour = _night(colour, sky, rng)
     else:
         colour = colour ** float(np.exp(rng.normal(0, 0.25))) * float(np.exp(rng.normal(0.05, 0.2)))
         colour += float(rng.choice([0, 0, 1]) * rng.uniform(0, 0.3)) * (0.9 - colour)  # veiling glare or haze
     if rng.random() < 0.2:
         colour = cv2.GaussianBlur(colour, (0, 0), rng.uniform(0.4, 1.1))
-    return (colour.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+    return colour.clip(0, 1)
 
 
 def _night(colour: np.ndarray, sky: np.ndarray, rng: np.random.Generator) -> np.ndarray:

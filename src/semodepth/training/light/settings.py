@@ -17,13 +17,32 @@ class LightEntry(TrainingEntry, frozen=True, kw_only=True):
 class Augmentation(Section, frozen=True, kw_only=True):
     """Shares are of examples."""
 
+    # The image
     night: Share = 0.12
+    obstacles: Share = 0.1  # a plain board in front of the scene
+    bonnet: Share = 0.12
+    camera_faults: Share = 0.3  # glare, a wet lens or heavy noise
+    camera_failure: Share = 0.025
+
+    # The radar and the rig
     no_radar: Share = 0.1
-    ghosts: Share = 0.45
+    exact_points: Share = 0.08  # LiDAR points, stated as exact, in the radar's place
+    ghosts: Share = 0.3
+    narrow_beam: Share = 0.12  # of recorded radar; simulated radars have their own beams
+    elevation_faults: Share = 0.25
+    stated_height: Share = 0.25  # the camera's height is given
+    other_worlds: Share = 0.3  # the world is 0.33 to 2.7 times as large as it looks
+    pitch: Amount = 0.04  # deviation of the direction of up in one example of seven, radians
+
+    # The first estimate, which is better on training frames than on a new rig
     feature_dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # share of the encoder's channels
-    world_scale: Amount = 0.18  # deviation of the log scale that only radar can tell
+    world_scale: Amount = 0.12  # deviation of its log scale
     local_scale: Amount = 0.11  # the same, for each kind of surface and part of the image
-    pitch: Amount = 0.05  # deviation of the horizon in a quarter of examples, radians
+    missed_objects: Share = 0.35  # moving objects are put far off
+
+    def of_images(self) -> tuple[float, ...]:
+        """The settings that shape a stored view."""
+        return self.night, self.obstacles, self.bonnet, self.camera_faults, self.camera_failure
 
 
 class LightRecipe(Recipe, frozen=True, kw_only=True):

@@ -3,8 +3,63 @@
 import cv2
 import numpy as np
 
+from semodepth.datasets.base import Sample
+from semodepth.geometry import rasterise, rescaled
+from semodepth.geometry.upright import quarter_turns
+from semodepth.inputs import camera_of, upright
+
 SOLID, SKY, UNKNOWN = 0, 1, 2
 SKY_FROM_M = 255.0  # a dense target marks sky with the largest depth that a PNG holds
+_LABELLED_WIDTH = 640  # pixels
+
+
+def is_complete(dense: np.ndarray) -> bool:
+    return bool((dense > 0).mean() > 0.99)
+
+
+def is_dark(image: np.ndarray) -> bool:
+    return bool(np.median(image[::4, ::4]) < 45)
+
+
+def sky_labels(sample: Sample) -> np.ndarray:
+    """uint8 labels that cover a sample's image: from its dense target where that tells, and else by rule."""
+    far = None if sample.dense is None else sample.dense >= SKY_FROM_M
+    if sample.dense is not None and far is not None and is_complete(sample.dense):
+        return np.where(far, SKY, SOLID).astype(np.uint8)
+    height, width = sample.frame.image.shape[:2]
+    turns, frame = quarter_turns(sample.frame.up), upright(sample.frame)
+    shrink = min(1, _LABELLED_WIDTH / frame.image.shape[1])
+    size = max(1, round(width * shrink)), max(1, round(height * shrink))
+    truth = np.empty((0, 3)) if sample.truth is None else sample.truth
+    measured = np.rot90(rasterise(rescaled(truth, (width, height), size), *size) > 0, turns)
+    camera = camera_of(frame)
+    horizon = shrink * (camera.cy + camera.fy * (0 if frame.up is None else frame.up[2]))
+    upward = np.broadcast_to(np.arange(len(measured))[:, None] < horizon, measured.shape)
+    image = cv2.resize(np.ascontiguousarray(frame.image), measured.shape[::-1], interpolation=cv2.INTER_AREA)
+    labels = np.rot90((_label_night_sky if is_dark(image) else label_sky)(image, upward, measured), -turns).copy()
+    if far is not None:
+        labels[cv2.resize(far.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0] = SKY
+    return labels
+
+
+def _label_night_sky(image: np.ndarray, upward: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """At night the sky is smooth and dark. It reaches down from the top edge, and stops well above any LiDAR hit."""
+    brightness = cv2.GaussianBlur(image.max(2), (0, 0), 2)
+    smooth = (cv2.morphologyEx(brightness, cv2.MORPH_GRADIENT, np.ones((5, 5))) < 5) & (brightness < 70)
+    margin = np.ones((len(image) // 8 + 1,) * 2)
+    near_solid = cv2.dilate((measured | ~upward).astype(np.uint8), margin).astype(bool)
+    highest = measured.any(1).argmax()  # what the highest beams hit goes on above them, and may be unlit
+    near_solid |= (
+        cv2.dilate((measured & upward)[: highest + len(image) // 16].any(0, keepdims=True).astype(np.uint8), margin) > 0
+    )
+    labels = np.where(np.logical_and.accumulate(smooth & ~near_solid), SKY, UNKNOWN).astype(np.uint8)
+    labels[_surely_solid(upward, measured)] = SOLID
+    return labels
+
+
+def _surely_solid(upward: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    well_below = ~cv2.dilate(upward.astype(np.uint8), np.ones((len(upward) // 4 + 1, 1))).astype(bool)
+    return well_below | cv2.dilate(measured.astype(np.uint8), np.ones((5, 3))).astype(bool)
 
 
 def label_sky(image: np.ndarray, upward: np.ndarray, measured: np.ndarray) -> np.ndarray:
@@ -30,11 +85,10 @@ def label_sky(image: np.ndarray, upward: np.ndarray, measured: np.ndarray) -> np
     sky = is_sky[region]
 
     labels = np.full(region.shape, UNKNOWN, np.uint8)
-    labels[~cv2.dilate(upward.astype(np.uint8), np.ones((len(image) // 4 + 1, 1))).astype(bool)] = SOLID
     if sky.any():
         level = np.percentile(brightness[sky], 5)
         labels[brightness < 0.6 * level] = SOLID
         sky |= cv2.dilate(sky.astype(np.uint8), np.ones((5, 5))).astype(bool) & (brightness > 0.9 * level) & cool
-    labels[cv2.dilate(measured.astype(np.uint8), np.ones((5, 3))).astype(bool)] = SOLID
+    labels[_surely_solid(upward, measured)] = SOLID
     labels[sky] = SKY
     return labels

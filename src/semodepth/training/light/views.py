@@ -1,4 +1,4 @@
-"""Views: augmented crops of a frame, with their targets, at the scale that the encoder sees."""
+"""Training views: augmented crops of a frame, with their targets, at the scale that the encoder sees."""
 
 from dataclasses import dataclass, replace
 
@@ -8,74 +8,63 @@ import numpy as np
 from semodepth.datasets.base import Sample
 from semodepth.datasets.lists import points_of
 from semodepth.frame import Frame
-from semodepth.geometry import rasterise
+from semodepth.geometry.points import is_in_view
+from semodepth.geometry.upright import IMAGE_UP
 from semodepth.inputs import camera_of
-from semodepth.training.data import rescaled
-from semodepth.training.light.lighting import relight
-from semodepth.training.light.sky import SKY, SKY_FROM_M, SOLID, label_sky
+from semodepth.simulation.surface import SCENERY, Surface
+from semodepth.training.light.crops import Crop
+from semodepth.training.light.sky import SKY_FROM_M, is_complete, sky_labels
 
-WIDE_FROM_ASPECT = 2.2
-LARGEST_ZOOM = 1.4
-KEPT_POINTS = 12_000  # of each target
+KEPT_POINTS = 10_000  # of each target
+EDGE_POINTS = 2_500
+_POINTS_AROUND = 3_000  # outside the view, which help to find the ground
+_EDGE_RATIO = 1.25
 
 
 @dataclass(frozen=True)
 class TrainingView:
-    frame: Frame  # always with a camera
+    frame: Frame  # always with a camera and a direction of up
     truth: np.ndarray  # (M, 3) columns, rows and metres of one sweep
-    dense: np.ndarray  # (M, 3) likewise, drawn from the dense target; where one is missing, the other stands in
-    sky: np.ndarray  # (H, W) uint8: see `sky.label_sky`
+    surface: Surface  # drawn from the dense target; where one of the two is missing, the other stands in
+    edges: np.ndarray  # (M, 3) points beside jumps in depth. Only complete targets place them well enough
+    sky: np.ndarray  # (H, W) uint8: see `sky.sky_labels`
+    blind: bool = False  # the image shows nothing of the scene
 
 
-def view_grid(aspect: float, tokens: int) -> tuple[int, int]:
-    """Rows and columns of patches, at most 3/4 of a whole frame's. There are two shapes, so that views batch."""
-    unit = max(1, int((tokens * 0.75 / 48) ** 0.5))
-    return (4 * unit, 12 * unit) if aspect > WIDE_FROM_ASPECT else (6 * unit, 8 * unit)
+def cut_view(sample: Sample, tokens: int, patch: int, rng: np.random.Generator) -> TrainingView:
+    frame, source = sample.frame, camera_of(sample.frame)
+    crop = Crop.draw(source, IMAGE_UP if frame.up is None else frame.up, tokens, patch, rng)
+    camera = crop.camera
 
+    def drawn(points: np.ndarray, count: int, seen: bool = True) -> np.ndarray:
+        points = points[
+            (points[:, 2] < SKY_FROM_M) & (is_in_view(crop.points(points), camera.width, camera.height) == seen)
+        ]
+        return points[rng.permutation(len(points))[:count]]
 
-def cut_view(sample: Sample, tokens: int, patch: int, rng: np.random.Generator, night_share: float) -> TrainingView:
-    """A random zoom, crop, mirroring and lighting of a sample."""
-    frame = sample.frame
-    height, width = frame.image.shape[:2]
-    rows, columns = (patch * count for count in view_grid(width / height, tokens))
-    scale = max(rows / height, columns / width) * LARGEST_ZOOM ** rng.random() ** 1.5
-    size = max(columns, round(width * scale)), max(rows, round(height * scale))
-    left, top = int(rng.integers(size[0] - columns + 1)), int(rng.integers(size[1] - rows + 1))
-    mirrored = rng.random() < 0.5
-
-    def cut(picture: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(picture[top : top + rows, left : left + columns][:, :: -1 if mirrored else 1])
-
-    def moved(points: np.ndarray) -> np.ndarray:
-        points = rescaled(points, (width, height), size) - (left, top, 0)
-        return points * (-1, 1, 1) + (columns - 1, 0, 0) if mirrored else points
-
-    def target(points: np.ndarray) -> np.ndarray:
-        points = moved(points[points[:, 2] < SKY_FROM_M])
-        points = points[((points[:, :2] > -0.5) & (points[:, :2] < (columns - 0.5, rows - 0.5))).all(1)]
-        return points[rng.permutation(len(points))[:KEPT_POINTS]].astype(np.float32)
-
-    image = cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
-    camera = camera_of(frame).resized(*size)
-    truth, dense = _target_points(sample)
-    if sample.dense is not None and (sample.dense > 0).mean() > 0.99:  # complete, so it tells where the sky is
-        far = cv2.resize((sample.dense >= SKY_FROM_M).astype(np.float32), size, interpolation=cv2.INTER_AREA)
-        sky = np.where(far > 0.5, SKY, SOLID).astype(np.uint8)
-    else:
-        upward = np.broadcast_to(np.arange(size[1])[:, None] < camera.cy, size[::-1])
-        sky = label_sky(image, upward, rasterise(rescaled(truth, (width, height), size), *size) > 0)
-
-    camera = camera.cropped(left, top, columns, rows)
-    returns = frame.returns.moved_to(moved(frame.returns.points)).in_view(columns, rows)
-    is_dark = np.median(image) < 45
-    image = relight(cut(image), cut(sky), rng, 0.0 if is_dark else night_share)
-    view = Frame(image, returns, replace(camera, cx=columns - 1 - camera.cx) if mirrored else camera, frame.name)
-    return TrainingView(view, target(truth), target(dense), cut(sky))
-
-
-def _target_points(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     truth = np.empty((0, 3), np.float32) if sample.truth is None else sample.truth
-    if sample.dense is None:
-        return truth, truth
-    dense = points_of(sample.dense)
-    return truth if len(truth) else dense, dense
+    dense = truth if sample.dense is None else points_of(sample.dense)
+    inside = drawn(dense, KEPT_POINTS)
+    points = np.concatenate([inside, drawn(dense[:: len(dense) // 20_000 + 1], _POINTS_AROUND, seen=False)])
+    owner = np.full(len(points), SCENERY)
+    if sample.boxes is not None and len(sample.boxes):
+        contained = sample.boxes.contains(source.unproject(inside), margin_m=0.15, floor_m=0.15)
+        owner[: len(inside)] = np.where(contained.any(0), contained.argmax(0), SCENERY)
+    surface = Surface.of(crop.points(points), camera, owner).subset(slice(len(inside)))
+    edges = truth[:0] if sample.dense is None or not is_complete(sample.dense) else _beside_edges(sample.dense)
+
+    image = frame.image if frame.mask is None else frame.image * ~frame.mask[..., None]
+    returns = frame.returns.moved_to(crop.points(frame.returns.points)).in_view(camera.width, camera.height)
+    view = replace(Frame(crop.picture(image, source), returns, camera, frame.name), up=crop.up)
+    sweep, edges = (
+        crop.points(drawn(truth if len(truth) else dense, KEPT_POINTS)),
+        crop.points(drawn(edges, EDGE_POINTS)),
+    )
+    return TrainingView(view, sweep, surface, edges, crop.picture(sky_labels(sample), source, labels=True))
+
+
+def _beside_edges(depth: np.ndarray) -> np.ndarray:
+    plain = cv2.medianBlur(depth, 5)  # gaps between leaves are too small to learn
+    across, down = np.ones((1, 7)), np.ones((3, 1))  # the far road recedes fast up the image, and is no edge
+    jumps = [cv2.dilate(plain, line) > _EDGE_RATIO * cv2.erode(plain, line) for line in (across, down)]
+    return points_of(depth * (jumps[0] | cv2.dilate(jumps[1].astype(np.uint8), np.ones((5, 1))).astype(bool)))

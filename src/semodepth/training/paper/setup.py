@@ -7,6 +7,7 @@ import numpy as np
 from semodepth.config import NetworkConfig
 from semodepth.datasets.base import Dataset
 from semodepth.geometry import rasterise
+from semodepth.geometry.upright import quarter_turns
 from semodepth.inputs import make_inputs
 from semodepth.nn import Network
 from semodepth.training.batches import Example, Examples, Item
@@ -33,4 +34,5 @@ class WholeFrames:
         if sample.truth is not None or sweep is None:
             sweep = rasterise(np.empty((0, 3)) if sample.truth is None else sample.truth, width, height)
         inputs = {name: array[0] for name, array in make_inputs([frame], self.config)._asdict().items()}
-        return inputs | {"sweep": sweep, "dense": sweep if sample.dense is None else sample.dense}
+        targets = {"sweep": sweep, "dense": sweep if sample.dense is None else sample.dense}
+        return inputs | {name: np.rot90(target, quarter_turns(frame.up)) for name, target in targets.items()}
