@@ -13,7 +13,7 @@ from semodepth.geometry.upright import IMAGE_UP
 from semodepth.inference import Prediction
 from semodepth.simulation.drive import Drive, write_drive
 from semodepth.training.adapt.correction import Correction
-from semodepth.training.adapt.evidence import trusted_returns
+from semodepth.training.adapt.evidence import measured_road, trusted_returns
 from semodepth.training.adapt.frames import choose_frames
 from semodepth.training.adapt.road import Road
 from semodepth.training.adapt.targets import measure, training_set
@@ -70,6 +70,17 @@ def test_a_point_corrects_its_own_surface_and_not_the_background():
     points = np.array([[column, row, 8.0] for column in range(32, 48, 2) for row in range(22, 38, 2)] + [[40, 30, 20]])
     corrected = Correction([depth], [points], 0.06)(depth)
     assert corrected[30, 40] == pytest.approx(8, rel=0.03) and corrected[30, 54] == pytest.approx(60, rel=0.01)
+
+
+def test_the_roads_height_comes_from_corners_on_the_road_and_not_from_traffic_or_the_models_scale():
+    road = Road(Camera(200, 100, 100, 100, 99.5, 49.5), IMAGE_UP, 1.5)
+    true = road.depth().clip(max=100)
+    depth = 1.3 * true
+    depth[45:62, 20:60] = 12  # a car, whose corners triangulate far under the road
+    corners = [[column, 80, true[80, column]] for column in range(25)] + [[column, 58, 60] for column in range(20, 60)]
+    unknown = road._replace(height_m=np.inf)
+    assert measured_road(unknown, [depth], [np.array(corners)]).height_m == pytest.approx(1.5, rel=0.02)
+    assert measured_road(unknown, [depth], [np.array(corners[20:])]).height_m == np.inf
 
 
 def test_returns_that_move_together_are_stood_on_the_road_and_a_lone_one_is_not_trusted():

@@ -11,11 +11,12 @@ from semodepth.geometry import Returns
 from semodepth.geometry.upright import IMAGE_UP
 from semodepth.inputs import camera_of
 from semodepth.motion import triangulate_frames
-from semodepth.training.adapt.road import Road
+from semodepth.training.adapt.road import STEEP, Road
 
 MOST_RELATIVE_STD = 0.15
 MOST_DISAGREEMENT = np.log(2.5)  # with the model, once its overall scale is set aside
-UNDER_ROAD = 1.4  # camera heights below the camera, beyond which a point is taken for traffic
+GUESSED_ROAD_MARGIN = 1.4  # before the road has been measured
+FEWEST_ROAD_POINTS = 20
 SAME_SURFACE = np.log(1.15)
 MOVING_M_S, VEHICLE_M = 2.0, 2.5
 BODY_HEIGHTS_M = (0.4, 0.7, 1.0)  # over the road, where any road user is solid
@@ -49,9 +50,24 @@ def measure_parallax(frame: Frame, neighbours: Sequence[Frame], depth: np.ndarra
     ratios = np.log(points[:, 2] / depth_at(depth, points))
     scale = np.median(ratios)
     height_m = frame.camera_height_m or road.under_map(depth).height_m * np.exp(scale)
-    sound = road.below_camera(points) < UNDER_ROAD * height_m + 0.01 * points[:, 2]
-    sound &= np.abs(ratios - scale) < MOST_DISAGREEMENT
-    return Parallax(points[sound].astype(np.float32), road.up, all(motion.source != "depth" for motion, _ in pairs))
+    points = road._replace(height_m=height_m).over(
+        points[np.abs(ratios - scale) < MOST_DISAGREEMENT], GUESSED_ROAD_MARGIN
+    )
+    return Parallax(points.astype(np.float32), road.up, all(motion.source != "depth" for motion, _ in pairs))
+
+
+def measured_road(road: Road, depths: Sequence[np.ndarray], corners: Sequence[np.ndarray]) -> Road:
+    """The road at the height of the corners that lie on its near part, as each frame's (H, W) depth has it.
+
+    The model says which corners those are, and parallax how far down. Traffic would spoil the lowest of all corners.
+    """
+    heights: list[float] = []
+    for depth, points in zip(depths, corners, strict=True):
+        predicted = np.column_stack([points[:, :2], depth_at(depth, points)])
+        lowest = np.maximum(0.8 * road.under_map(depth).height_m, 2 * STEEP * predicted[:, 2])
+        heights += list(road.below_camera(points)[road.below_camera(predicted) > lowest])
+    # Above the median, since kerbs and wheels are among them.
+    return road._replace(height_m=float(np.percentile(heights, 75)) if len(heights) >= FEWEST_ROAD_POINTS else np.inf)
 
 
 def trusted_returns(returns: Returns, depth: np.ndarray, road: Road) -> np.ndarray:

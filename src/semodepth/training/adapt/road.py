@@ -8,7 +8,6 @@ import numpy as np
 from semodepth.geometry import Camera
 
 STEEP = 0.06  # the slope below the horizon from which a point's height hardly depends on the camera's pitch
-LOWEST_PERCENTILE = 90
 _SAMPLED_ROWS = 60
 
 
@@ -25,15 +24,17 @@ class Road(NamedTuple):
         """(N,) metres, for (N, 3) columns, rows and metres."""
         return -self.in_space(points) @ self.up
 
-    def under(self, points: np.ndarray, fewest: int = 1) -> "Road":
-        """The road at the height of the lowest of these points."""
-        below = self.below_camera(points)
-        low = below[below > STEEP * points[:, 2]]
-        return self._replace(height_m=float(np.percentile(low, LOWEST_PERCENTILE)) if len(low) >= fewest else np.inf)
+    def over(self, points: np.ndarray, margin: float) -> np.ndarray:
+        """Those of (N, 3) points that are at most `margin` camera heights down, with some allowance for pitch."""
+        return points[self.below_camera(points) < margin * self.height_m + 0.005 * points[:, 2]]
 
     def under_map(self, depth: np.ndarray) -> "Road":
+        """The road at the height of the lowest wide surface in an (H, W) depth map."""
         pixels = np.mgrid[tuple(slice(0, side, len(depth) // _SAMPLED_ROWS + 1) for side in depth.shape)].reshape(2, -1)
-        return self.under(np.column_stack([pixels[1], pixels[0], depth[pixels[0], pixels[1]]]))
+        points = np.column_stack([pixels[1], pixels[0], depth[pixels[0], pixels[1]]])
+        below = self.below_camera(points)
+        low = below[below > STEEP * points[:, 2]]
+        return self._replace(height_m=float(np.percentile(low, 90)) if len(low) else np.inf)
 
     def depth(self) -> np.ndarray:
         """(H, W) metres to the road, and a huge number above its horizon."""

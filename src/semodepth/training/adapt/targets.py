@@ -13,7 +13,7 @@ from semodepth.geometry import Camera, Returns, nearest_per_pixel
 from semodepth.inference import Model, Prediction
 from semodepth.inputs import camera_of
 from semodepth.training.adapt.correction import Correction
-from semodepth.training.adapt.evidence import Parallax, measure_parallax, trusted_returns
+from semodepth.training.adapt.evidence import Parallax, measure_parallax, measured_road, trusted_returns
 from semodepth.training.adapt.frames import Choice
 from semodepth.training.adapt.road import Road
 from semodepth.training.data import Subset
@@ -21,9 +21,8 @@ from semodepth.training.data import Subset
 log = logging.getLogger(__name__)
 
 FEWEST_POINTS = 10  # in a frame
-FEWEST_ROAD_POINTS = 50  # of a camera, to tell its height
 CAMERA_REACH, FRAME_REACH = 0.06, 0.04  # of the corrections: one that all of a camera's frames share, then each one's
-ROAD_MARGIN = 1.05
+ROAD_MARGIN, CORNER_MARGIN = 1.05, 1.2  # camera heights down, that a target and a triangulated corner may lie
 SKY_M = 255.0  # as a dense target marks it
 DOUBTED_PERCENT = 20  # of the pixels in each octave of depth
 
@@ -93,14 +92,16 @@ def training_set(dataset: Dataset, measured: Sequence[Measured]) -> Targeted:
     for each in measured:
         by_camera[each.camera].append(each)
     for (_, camera), frames in by_camera.items():
-        corners, up = [each.parallax.points for each in frames], np.median([each.parallax.up for each in frames], 0)
-        shared = Correction([each.depth for each in frames], corners, CAMERA_REACH)
-        road = Road(camera, up / np.linalg.norm(up)).under(np.concatenate(corners), FEWEST_ROAD_POINTS)
-        road = road._replace(height_m=frames[0].camera_height_m or road.height_m)
+        depths, corners = [each.depth for each in frames], [each.parallax.points for each in frames]
+        up = np.median([each.parallax.up for each in frames], 0)
+        road, height_m = Road(camera, up / np.linalg.norm(up)), frames[0].camera_height_m
+        road = measured_road(road, depths, corners) if height_m is None else road._replace(height_m=height_m)
+        corners = [road.over(own, CORNER_MARGIN) for own in corners]
+        shared = Correction(depths, corners, CAMERA_REACH)
         farthest = np.minimum(ROAD_MARGIN * road.depth(), SKY_M - 1)
-        for each in frames:
+        for each, own in zip(frames, corners, strict=True):
             depth = shared(each.depth)
-            own = np.concatenate([each.parallax.points, trusted_returns(each.returns, depth, road)])
+            own = np.concatenate([own, trusted_returns(each.returns, depth, road)])
             depth = np.minimum(Correction([depth], [own], FRAME_REACH)(depth), farthest)
             sky = each.sky & (farthest > each.depth)
             points[each.index] = own.astype(np.float32)
