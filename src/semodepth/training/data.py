@@ -13,7 +13,7 @@ from semodepth.datasets import has_split, open_dataset
 from semodepth.datasets.base import DamagedFrame, Dataset, Sample, Selection
 from semodepth.datasets.lists import points_of
 from semodepth.errors import InputError
-from semodepth.geometry import nearest_per_pixel, rasterise
+from semodepth.geometry import nearest_per_pixel, rasterise, rescaled
 from semodepth.training.recipe import DataEntry, Recipe
 
 log = logging.getLogger(__name__)
@@ -132,8 +132,3 @@ class Scaled(Subset):
         if sample.dense is not None:
             sample = replace(sample, dense=rasterise(rescaled(points_of(sample.dense), old, size), *size))
         return sample
-
-
-def rescaled(points: np.ndarray, old: Sequence[int], new: Sequence[int]) -> np.ndarray:
-    """(N, 3) columns, rows and metres on an image resized from one width and height to another."""
-    return np.column_stack([(points[:, :2] + 0.5) * np.divide(new, old) - 0.5, points[:, 2]]).astype(np.float32)

@@ -43,6 +43,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     """The settings of the training loop. The defaults are the paper's."""
 
     fine_tuning: ClassVar[dict[str, Any]] = {}  # settings that `init` brings with it
+    adapting: ClassVar[dict[str, Any]] = {}  # and those that `adapt` adds
     free_on_resume: ClassVar[tuple[str, ...]] = ("checkpoint_minutes", "micro_batch", "card")
     path_settings: ClassVar[tuple[str, ...]] = ("mamba",)
 

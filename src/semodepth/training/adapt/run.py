@@ -22,7 +22,7 @@ from semodepth.training.data import open_entry
 from semodepth.training.folder import RunFolder
 from semodepth.training.monitor import Stopped
 from semodepth.training.processes import Processes
-from semodepth.training.request import make_recipe
+from semodepth.training.request import changed, make_recipe
 from semodepth.training.trainer import Trainer
 from semodepth.training.validation import Validated, metrics_of
 from semodepth.weights import load_network, save_weights
@@ -66,6 +66,7 @@ def adapt(
         raise InputError(f"{out} already exists. Choose a new folder for the adapted weights.")
     entry = {"path": str(data), "views": VIEWS, **selection}
     recipe = make_recipe(init=init, data=[entry], steps=steps, batch=BATCH, validate_every=steps, card=_CARD)
+    recipe = changed(recipe, recipe.adapting)
     dataset = open_entry(recipe, recipe.data[0])
     training, held_out = choose_frames(dataset, frames)
     if min(len(training), len(held_out)) < FEWEST_FRAMES:
