@@ -13,12 +13,13 @@ from rosbags.highlevel import AnyReader
 import semodepth
 from semodepth.datasets import Selection, open_dataset
 from semodepth.geometry import Calibration, Cloud, invert
-from semodepth.inference import Prediction
+from semodepth.inference import Model, Prediction
 from semodepth.io.calibration import write_calibration
 from semodepth.io.clouds import read_cloud, write_cloud
 from semodepth.io.depth import read_depth, write_depth
 from semodepth.io.images import write_image
 from semodepth.pipeline import Outputs
+from semodepth.simulation.drive import Drive, write_drive
 
 
 @pytest.fixture
@@ -191,6 +192,28 @@ def test_a_rerun_recording(predict, rig, tmp_path):
     rows = [(str(part.entity_path), part.num_rows) for part in chunk.RrdReader(tmp_path / "run.rrd").stream()]
     for entity in ("/depth/camera", "/world/camera/points", "/world/camera/view/image"):
         assert sum(count for name, count in rows if name == entity) == 3
+
+
+def test_video_and_a_map_through_the_commands(predict, cli, weights, tmp_path, monkeypatch):
+    shots = list(Drive(3, 4, rate_hz=3, width=160, height=96, scene="town", light="day", sparse="4d"))
+    write_drive(drive := tmp_path / "drive", shots)
+    summary = json.loads(predict(drive, "-o", tmp_path / "video", "--video", "--format", "npy,rrd", "--json").out)
+    assert (summary["frames"], summary["with_past"]) == (4, 3)
+    options = "--weights", weights, "--precision", "fp32"
+    saved, live, single = (
+        json.loads(cli("eval", drive, *more, "--json").out)
+        for more in (("--predictions", tmp_path / "video"), (*options, "--video"), options)
+    )
+    assert saved["metrics"] == live["metrics"] != single["metrics"] and live["frames_with_past"] == 3
+
+    truths = {shot.name: Prediction(np.fmin(shot.depth, 120), None, 120) for shot in shots}
+    monkeypatch.setattr(Model, "predict", lambda _, frames: [truths[frame.name] for frame in frames])
+    assert predict(drive, "-o", tmp_path / "map.ply").code == 0
+    content = (tmp_path / "map.ply").read_bytes()
+    assert b"first frame's rig frame" in content and len(content) > 1000
+    (drive / "times.csv").write_text("frame,seconds\n000000,0\n000001,0.333\n000002,9\n000003,9.333\n")
+    done = predict(drive, "-o", tmp_path / "map.ply")
+    assert done.code == 1 and "--frames 2" in done.err and (tmp_path / "map.ply").read_bytes() == content
 
 
 def test_a_missing_extra_names_its_install_command(predict, rig, tmp_path, monkeypatch):

@@ -1,8 +1,7 @@
 """The input of `predict` and `check`: one image with its files, or data."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,13 +11,12 @@ if TYPE_CHECKING:
     from semodepth.datasets import Selection
     from semodepth.geometry import Calibration
 
-Item = TypeVar("Item")
-
 Source = Annotated[Path, typer.Argument(metavar="IMAGE|DATA", help="An image, or a data set, rig folder or bag.")]
 Radar = Annotated[Path | None, typer.Option(help="The image's radar scan: PCD, CSV, NPY or raw floats.")]
 Projected = Annotated[bool, typer.Option("--projected", help="The radar file holds rows of column, row, metres.")]
 Every = Annotated[int, typer.Option(min=1, metavar="N", help="Take every Nth frame.")]
 Frames = Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after N frames.", show_default="all")]
+Video = Annotated[bool, typer.Option("--video", help="Let each frame also use the frames before it.")]
 
 
 def part(every: int, frames: int | None) -> slice:
@@ -47,9 +45,3 @@ def calibration(selection: "Selection") -> "Calibration | None":
     from semodepth.io.calibration import read_calibration
 
     return read_calibration(selection.calib, "".join(selection.cameras[:1])) if selection.calib else None
-
-
-def track(items: Iterable[Item], total: int) -> Iterable[Item]:
-    from rich import console, progress
-
-    return progress.track(items, "Frames", total, console=console.Console(stderr=True), transient=True)

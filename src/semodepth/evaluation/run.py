@@ -47,7 +47,14 @@ def evaluate(
     notes = overlap_notes(dataset, chosen) if source.record["weights"] == BUNDLED else []
     for note in notes:
         log.warning(note)
-    scores = score(dataset, source, protocol, watch, chosen)
+    used_past: list[bool] = []
+
+    def watch_all(frame_score: FrameScore, sample: Sample, estimate: Estimate) -> None:
+        used_past.append(estimate.used_past)
+        if watch:
+            watch(frame_score, sample, estimate)
+
+    scores = score(dataset, source, protocol, watch_all, chosen)
     if not scores:
         raise InputError(
             f"None of the {len(chosen):,} chosen frames of {data} has true depth within {FULL_RANGE_M} m. "
@@ -56,6 +63,8 @@ def evaluate(
     if skipped := len(chosen) - len(scores):
         log.warning(f"{skipped:,} of {len(chosen):,} frames are damaged or have no true depth, and were left out.")
     record = dict(source.record)
+    if record.get("video"):
+        record["frames_with_past"] = sum(used_past)
     if record.get("radar"):
         record["frames_with_radar"] = sum(frame.has_radar for frame in scores.frames.values())
         if not record["frames_with_radar"]:
@@ -88,8 +97,11 @@ def score(
 ) -> Scores:
     """Score the chosen frames, or all, that have truth, reading ahead of the source. `watch` sees each scored frame."""
     scores, chosen = Scores(protocol), range(len(dataset)) if chosen is None else chosen
+    stream = source.stream if isinstance(source, ModelSource) else None
+    if stream:
+        stream.reset()
     for sample in track(_undamaged(dataset, chosen), "Scoring", len(chosen)):
-        if sample.truth is not None or (isinstance(source, ModelSource) and source.video):
+        if sample.truth is not None or stream:
             estimate = source(sample.frame)
             if (frame_score := scores.add(sample, estimate.depth, estimate.confidence)) and watch:
                 watch(frame_score, sample, estimate)

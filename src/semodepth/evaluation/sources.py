@@ -22,23 +22,38 @@ class Estimate(NamedTuple):
     frame: Frame  # with the radar that was used
     depth: np.ndarray  # (H, W) metres
     confidence: np.ndarray | None
+    used_past: bool = False
 
 
 class ModelSource:
-    """A model, given each frame's radar as recorded, corrupted or not at all. `weights` names it in results."""
+    """A model, given each frame's radar as recorded, corrupted or not at all.
+
+    With `video`, each frame also uses those before it. `weights` and `fast` say in results how the model was loaded.
+    """
 
     def __init__(
-        self, model: Model, weights: str = "", *, no_radar: bool = False, corruption: "Corruption | None" = None
+        self,
+        model: Model,
+        weights: str = "",
+        *,
+        no_radar: bool = False,
+        corruption: "Corruption | None" = None,
+        video: bool = False,
+        fast: bool = False,
     ) -> None:
         if no_radar and corruption:
             raise InputError("With --no-radar there is no radar to corrupt. Leave out one of the two options.")
+        if video and corruption:
+            raise InputError("--video reads Doppler from whole scans, which --corrupt-radar spares. Leave one out.")
         self.model, self.no_radar, self.corruption = model, no_radar, corruption
-        self.video = False
+        self.stream = model.stream() if video else None
         self.radar_options = model.config.radar_options
         self.record: dict[str, Any] = {
             "weights": weights,
             "device": model.device,
             "precision": model.precision,
+            "fast": fast,
+            "video": video,
             "radar": model.config.radar and not no_radar,
             "corruption": asdict(corruption) if corruption else None,
         }
@@ -51,8 +66,11 @@ class ModelSource:
 
             rng = np.random.default_rng(crc32(frame.name.encode()))  # the same faults in any order or selection
             frame = replace(frame, returns=corrupt(frame.returns, camera_of(frame), self.corruption, rng))
-        prediction = self.model.predict(frame)
-        return Estimate(frame, prediction.depth, prediction.confidence)
+        if self.stream is None:
+            prediction = self.model.predict(frame)
+            return Estimate(frame, prediction.depth, prediction.confidence)
+        refined = self.stream.predict(frame)
+        return Estimate(frame, refined.depth, refined.confidence, refined.motion is not None)
 
 
 class SavedSource:

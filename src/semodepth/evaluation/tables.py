@@ -8,7 +8,7 @@ from rich.table import Table as RichTable
 
 from semodepth.evaluation.metrics import METRICS, protocol_named
 from semodepth.evaluation.scores import FULL_RANGE_M
-from semodepth.viz.panels import printable
+from semodepth.io.files import printable
 
 _HEADINGS = [heading for heading, _ in METRICS.values()]
 _OBJECT_HEADINGS = ["Within 10%", "Over 50% too far"]
@@ -33,7 +33,9 @@ def provenance(result: dict[str, Any]) -> dict[str, str]:
         and f"{chosen:,} of {result['selected']:,}, in steps of {result['every']}",
         "Protocol": f"{result['protocol']}: {protocol_named(result['protocol']).description}",
         "Predictions": result.get("predictions"),
-        "Weights": model and f"{result['weights']} ({result['device']}, {result['precision']})",
+        "Weights": model
+        and f"{result['weights']} ({result['device']}, {result['precision']}{', fast' * result['fast']})",
+        "Video": result.get("video") and f"{result['frames_with_past']:,} frames used those before them",
         "Radar": model and _radar(result),
     }
     return {name: value for name, value in facts.items() if value}

@@ -43,12 +43,17 @@ def rig_from_camera(frame: Frame) -> np.ndarray:
     """
     if frame.rig_from_camera is not None:
         return frame.rig_from_camera
-    up = np.array([0.0, -1, 0]) if frame.up is None else frame.up
+    mount = np.eye(4)
+    mount[:3, :3], mount[2, 3] = level_axes(frame.up), frame.camera_height_m or 0
+    return mount
+
+
+def level_axes(up: np.ndarray | None) -> np.ndarray:
+    """(3, 3): ahead, left and up as rows in the camera's frame. With no `up`, the image is upright and level."""
+    up = np.array([0.0, -1, 0]) if up is None else up
     left = np.cross(up, (0, 0, 1) if abs(up[2]) < 0.99 else (0, -1, 0))  # looking down, the image's top is ahead
     left = left / np.linalg.norm(left)
-    mount = np.eye(4)
-    mount[:3, :3], mount[2, 3] = (np.cross(left, up), left, up), frame.camera_height_m or 0
-    return mount
+    return np.array([np.cross(left, up), left, up])
 
 
 def ros_depth(depth: np.ndarray, sky: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

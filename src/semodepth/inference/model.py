@@ -21,6 +21,7 @@ from semodepth.io.images import MAX_PIXELS
 if TYPE_CHECKING:
     import torch
 
+    from semodepth.inference.stream import Stream
     from semodepth.nn import Network
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
@@ -94,6 +95,12 @@ class Model:
             while batch := list(islice(alike, max(1, min(self.runner.batch, BATCH_PIXELS // (height * width))))):
                 predictions += self._predict_within_memory(batch)
         return predictions
+
+    def stream(self) -> "Stream":
+        """For frames in order of time: each prediction also uses the frames before it."""
+        from semodepth.inference.stream import Stream
+
+        return Stream(self.predict)
 
     def _predict_within_memory(self, frames: list[Frame]) -> list[Prediction]:
         try:

@@ -1,13 +1,12 @@
 """Depth maps: NPY in float32 metres, and KITTI's PNG in uint16 metres x 256. 0 is unknown in both."""
 
-from io import BytesIO
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from semodepth.errors import InputError
-from semodepth.io.arrays import read_npy
+from semodepth.io.arrays import encode_npy, read_npy
 from semodepth.io.atomic import write_files
 from semodepth.io.files import about, read_bytes
 from semodepth.io.images import MAX_BYTES, decode, encode_image
@@ -36,11 +35,6 @@ def write_depth(path: Path | str, depth: np.ndarray) -> None:
     path = Path(path)
     with about(path):
         write_files({path: encode_depth(depth, path.suffix)})
-
-
-def encode_npy(values: np.ndarray) -> bytes:
-    np.save(stream := BytesIO(), values)
-    return stream.getvalue()
 
 
 def encode_depth(depth: np.ndarray, suffix: str) -> bytes:

@@ -12,8 +12,9 @@ from semodepth.errors import InputError, require_extra
 from semodepth.frame import Frame
 from semodepth.inference import Prediction
 from semodepth.inference.cloud import point_cloud
+from semodepth.io.arrays import encode_npy
 from semodepth.io.atomic import remove_leftovers, write_files
-from semodepth.io.depth import encode_depth, encode_npy
+from semodepth.io.depth import encode_depth
 from semodepth.io.guard import refuse_to_spoil
 from semodepth.io.images import encode_image
 from semodepth.io.ply import encode_ply
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 FRAME_FORMATS = ("npy", "png", "ply")
 FORMATS = (*FRAME_FORMATS, *SINKS)
+MAP = "map"  # what a .ply is when it is named for a whole run
 _COMPANIONS = {"preview": "preview.jpg", "confidence": "confidence.npy"}  # endings
 
 
@@ -48,9 +50,10 @@ class Outputs:
         cls, out: Path, formats: Sequence[str], inputs: Iterable[Path | None], *, preview: bool, confidence: bool
     ) -> Self:
         kind = "" if out.is_dir() else _format_of(out)
-        if kind in SINKS:
-            if set(kinds := _checked([kind, *formats])) - set(SINKS):
+        if kind in (*SINKS, "ply"):
+            if set(kinds := _checked([kind, *formats])) - {*SINKS, kind}:
                 raise InputError(f"-o {out} is one file, but --format {','.join(formats)} needs a folder.")
+            kinds = tuple(MAP if each == "ply" else each for each in kinds)
             return cls(out.parent, kinds, out, tuple(inputs), preview, confidence)
         if out.is_file() or kind in FORMATS:
             raise InputError(f"-o {out}: data gives a file for each frame. Name a folder, and choose with --format.")
@@ -62,7 +65,9 @@ class Outputs:
 
     def sink_files(self) -> dict[str, Path]:
         """The files of the whole run, by format."""
-        return {kind: self._path("depth", kind) for kind in self.formats if kind in SINKS}
+        return {
+            kind: self._path("depth", kind.replace(MAP, "ply")) for kind in self.formats if kind not in FRAME_FORMATS
+        }
 
     def begin(self, names: Sequence[str], left_out: Iterable[str] = ()) -> None:
         """Refuse to write these frames if that would spoil an input, or leave an old result to pass for a new one.
@@ -78,7 +83,7 @@ class Outputs:
         remove_leftovers(self.folder)
 
     def check_frame(self, frame: Frame) -> None:
-        if "ply" in self.formats and frame.camera is None:
+        if {"ply", MAP} & {*self.formats} and frame.camera is None:
             raise InputError(f"{frame.name}: a point cloud needs the camera's intrinsics. Pass --calib FILE.")
 
     def write_frame(self, frame: Frame, prediction: Prediction) -> None:
@@ -104,7 +109,7 @@ class Outputs:
 
     def _frame_files(self, name: str) -> dict[str, Path]:
         """By kind, the files that this run writes for a frame, or removes if it finds them from an earlier one."""
-        endings = {kind: kind for kind in self.formats if kind not in SINKS}
+        endings = {kind: kind for kind in self.formats if kind in FRAME_FORMATS}
         return {kind: self._path(name, ending) for kind, ending in (endings and endings | _COMPANIONS).items()}
 
     def _refuse_stale(self, names: Sequence[str], left_out: set[str]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from semodepth.datasets import Dataset, Selection, open_dataset
@@ -16,9 +16,9 @@ from semodepth.datasets.base import DamagedFrame
 from semodepth.errors import InputError
 from semodepth.frame import Frame
 from semodepth.geometry import CalibrationError
-from semodepth.inference import Model
+from semodepth.inference import Model, Prediction
 from semodepth.io.ahead import THREADS, read_ahead
-from semodepth.pipeline.outputs import Outputs
+from semodepth.pipeline.outputs import MAP, Outputs
 from semodepth.pipeline.sinks import Add, Contents, open_sink
 from semodepth.progress import track
 
@@ -32,6 +32,7 @@ _MOST_FAILURES_LOGGED = 10
 class Summary:
     frames: int = 0
     image_only: int = 0  # frames with no returns in view
+    with_past: int | None = None  # in video, the frames that earlier ones could help
     refused: list[str] = field(default_factory=list)  # why, for each frame whose files are wrong
     damaged: list[str] = field(default_factory=list)  # what a recording lost
     seconds: float = 0  # from the first frame into the network to the last file written
@@ -48,6 +49,8 @@ class Summary:
             lines.append(f"{self.image_only} of {self.frames} had no radar returns in view, and got image-only depth.")
         if self.image_only == self.frames > 1:
             lines.append("If there should be radar, run `semodepth check` on the same data.")
+        if self.with_past is not None:
+            lines.append(f"{self.with_past} of {self.frames} used the frames before them.")
         if self.damaged:
             lines.append(f"The recording is damaged in {len(self.damaged)} place(s), where frames were skipped.")
         if self.refused:
@@ -62,7 +65,12 @@ def predict_frame(frame: Frame, load: Callable[[], Model], outputs: Outputs) -> 
 
 
 def predict_data(
-    path: Path, selection: Selection, load: Callable[[], Model], outputs: Outputs, part: slice = slice(None)
+    path: Path,
+    selection: Selection,
+    load: Callable[[], Model],
+    outputs: Outputs,
+    part: slice = slice(None),
+    video: bool = False,
 ) -> Summary:
     """Predict every frame that can be read, of `part` of those selected. The model is loaded only once one has been."""
 
@@ -77,13 +85,20 @@ def predict_data(
     dataset, failed = open_dataset(path, selection), set[str]()
     every, chosen = range(len(dataset)), range(len(dataset))[part]
     outputs.begin([dataset.name(i) for i in chosen], (dataset.name(i) for i in every if i not in chosen))
+    moments = [dataset.moment(index) for index in chosen]
+    if MAP in outputs.formats and len(sequences := {moment.sequence for moment in moments}) > 1:
+        raise InputError(
+            f"A map is of one drive, but {path} has {len(sequences)}, such as {min(sequences)}. "
+            "Choose one with --scenes or --split."
+        )
     frames, summary = begin(dataset)
     model = load()
     if model.config.radar_options != selection.radar:  # the weights say how their radar is to be read
         failed.clear()
         frames, summary = begin(open_dataset(path, replace(selection, radar=model.config.radar_options)))
-    several_cameras = len({dataset.moment(index).frame_id for index in chosen}) > 1
-    summary = _run(track(frames, "Frames", len(chosen)), model, outputs, summary, several_cameras)
+    several_cameras = len({moment.frame_id for moment in moments}) > 1
+    video = video or MAP in outputs.formats
+    summary = _run(track(frames, "Frames", len(chosen)), model, outputs, summary, several_cameras, video)
     for name in failed:
         outputs.forget_frame(name)
     return summary
@@ -107,10 +122,28 @@ def _readable_frames(dataset: Dataset, chosen: Sequence[int], summary: Summary, 
             yield frame
 
 
+def _predictions(
+    frames: Iterable[Frame], model: Model, summary: Summary, video: bool
+) -> Iterator[tuple[Frame, Prediction]]:
+    frames, stream = iter(frames), model.stream() if video else None
+    while batch := list(islice(frames, model.runner.batch)):
+        for frame, single in zip(batch, model.predict(batch), strict=True):
+            if stream is None:
+                yield frame, single
+            else:
+                refined = stream.refine(frame, single)
+                summary.with_past = (summary.with_past or 0) + (refined.motion is not None)
+                yield frame, refined
+
+
 def _run(
-    frames: Iterable[Frame], model: Model, outputs: Outputs, summary: Summary, several_cameras: bool = False
+    frames: Iterable[Frame],
+    model: Model,
+    outputs: Outputs,
+    summary: Summary,
+    several_cameras: bool = False,
+    video: bool = False,
 ) -> Summary:
-    summary.device, summary.precision, summary.scan_backend = model.device, model.precision, model.scan_backend
     start = time.perf_counter()
     with ExitStack() as stack:
         writers: list[tuple[ThreadPoolExecutor, Add]] = [
@@ -120,8 +153,7 @@ def _run(
             add = stack.enter_context(open_sink(kind, path, Contents(several_cameras, outputs.confidence)))
             writers.append((stack.enter_context(ThreadPoolExecutor(1)), add))  # one thread keeps the order
         writing: deque[Future[None]] = deque()
-        for frame in frames:
-            prediction = model.predict(frame)
+        for frame, prediction in _predictions(frames, model, summary, video):
             if outputs.confidence and prediction.confidence is None:
                 raise InputError("These weights give no confidence. Leave out --confidence, or use the bundled ones.")
             summary.frames += 1
@@ -131,5 +163,6 @@ def _run(
             writing.extend(pool.submit(write, frame, prediction) for pool, write in writers)
         for write in writing:
             write.result()
+    summary.device, summary.precision, summary.scan_backend = model.device, model.precision, model.scan_backend
     summary.seconds = time.perf_counter() - start
     return summary

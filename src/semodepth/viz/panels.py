@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 
 from semodepth.frame import Frame
+from semodepth.geometry.points import rescaled
+from semodepth.io.files import printable
 from semodepth.viz.colours import FAR_M, NEAR_M, colourise, colourise_ratio, draw_points, scale_position
 
 _PANEL_PIXELS = 800 * 450  # the most; larger frames are scaled down
@@ -80,14 +82,6 @@ def _strip(width: int, colours: Callable[[int], np.ndarray], ticks: dict[str, fl
         left = column - cv2.getTextSize(label, *_FONT, 1)[0][0] // 2
         cv2.putText(strip, label, (left, 35), *_FONT, _INK, 1, cv2.LINE_AA)
     return strip
-
-
-def printable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
-def rescaled(points: np.ndarray, old: tuple[int, ...], new: tuple[int, ...]) -> np.ndarray:
-    return (points + np.array([0.5, 0.5, 0])) * (new[0] / old[0], new[1] / old[1], 1) - (0.5, 0.5, 0)
 
 
 def _panel_size(height: int, width: int) -> tuple[int, int]:

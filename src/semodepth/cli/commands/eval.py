@@ -29,6 +29,7 @@ def run(
         Literal["default", "semodepth"],
         typer.Option(help="semodepth clips predictions to the cap, as that paper does."),
     ] = "default",
+    video: source.Video = False,
     no_radar: Annotated[bool, typer.Option("--no-radar", help="Give the model no returns.")] = False,
     corrupt_radar: Annotated[
         str | None, typer.Option(metavar="FAULTS", help="Any of drop=0.5,ghosts=2,range_bias=0.05,yaw_deg=2.")
@@ -44,6 +45,7 @@ def run(
     topics: options.Topics = None,
     device: options.Device = None,
     precision: options.Precision = "auto",
+    fast: options.Fast = False,
 ) -> None:
     """Score models or saved depth maps against LiDAR: on the val split where there is one, else on every frame."""
     from semodepth.datasets import has_split
@@ -54,8 +56,8 @@ def run(
     from semodepth.inference import load
 
     models: list[str | None] = [*weights] if weights else [] if predictions else [None]
-    if not models and (no_radar or corrupt_radar):
-        raise InputError("--predictions runs no model. Leave out --no-radar and --corrupt-radar.")
+    if not models and (no_radar or corrupt_radar or video or fast):
+        raise InputError("--predictions runs no model. Leave out --no-radar, --corrupt-radar, --video and --fast.")
     if report:
         check_report_path(report, (data, calib))
     corruption = None
@@ -68,8 +70,8 @@ def run(
     def sources() -> Iterator[SavedSource | ModelSource]:
         yield from [SavedSource(folder) for folder in predictions or ()]
         for name in models:
-            model = load(name, device, precision)
-            yield ModelSource(model, name or BUNDLED, no_radar=no_radar, corruption=corruption)
+            model = load(name, device, precision, fast=fast)
+            yield ModelSource(model, name or BUNDLED, no_radar=no_radar, corruption=corruption, video=video, fast=fast)
 
     selection, part = options.selection(split, scenes, cameras, calib, topics), source.part(every, frames)
     results, worst = [], []

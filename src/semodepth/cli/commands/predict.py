@@ -17,7 +17,9 @@ def run(
     out: Annotated[
         Path,
         typer.Option(
-            "--out", "-o", help="For an image, a .npy, .png or .ply file. For data, a folder, or a .mp4, .mcap or .rrd."
+            "--out",
+            "-o",
+            help="For an image, a .npy, .png or .ply file. For data, a folder, .mp4, .mcap, .rrd or a .ply map.",
         ),
     ],
     radar: source.Radar = None,
@@ -28,9 +30,11 @@ def run(
     ] = None,
     preview: Annotated[bool, typer.Option(help="Save a colour preview beside each result.")] = True,
     confidence: Annotated[bool, typer.Option("--confidence", help="Save each pixel's confidence too.")] = False,
+    video: source.Video = False,
     weights: options.Weights = None,
     device: options.Device = None,
     precision: options.Precision = "auto",
+    fast: options.Fast = False,
     split: options.Split = None,
     scenes: options.Scenes = None,
     cameras: options.Cameras = None,
@@ -45,15 +49,17 @@ def run(
     from semodepth.pipeline import Outputs, predict_data, predict_frame
 
     selection = options.selection(split, scenes, cameras, calib, topics)
-    load_model, kinds = partial(load, weights, device, precision), options.names(formats)
+    load_model, kinds = partial(load, weights, device, precision, fast=fast), options.names(formats)
     if source.is_image(data, radar, projected):
-        source.refuse_for_image(data, split=split, scenes=scenes, topics=topics, every=every > 1, frames=frames)
+        source.refuse_for_image(
+            data, split=split, scenes=scenes, topics=topics, every=every > 1, frames=frames, video=video
+        )
         outputs = Outputs.for_image(out, kinds, (data, radar, calib), preview=preview, confidence=confidence)
         frame = Frame.from_files(data, radar, source.calibration(selection), projected=projected)
         summary = predict_frame(frame, load_model, outputs)
     else:
         outputs = Outputs.for_data(out, kinds, (data, calib), preview=preview, confidence=confidence)
-        summary = predict_data(data, selection, load_model, outputs, source.part(every, frames))
+        summary = predict_data(data, selection, load_model, outputs, source.part(every, frames), video)
     print(f"{summary}\nWrote {out}", file=sys.stderr)
     if as_json:
         print(json.dumps({**asdict(summary), "out": str(out)}))

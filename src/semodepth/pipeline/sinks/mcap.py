@@ -9,9 +9,9 @@ from semodepth.frame import Frame
 from semodepth.inference import Prediction
 from semodepth.inference.cloud import ros_depth
 from semodepth.io.bags.writer import mcap_writer
+from semodepth.io.files import printable
 from semodepth.io.images import encode_image
 from semodepth.pipeline.sinks import Add, Contents, clock
-from semodepth.viz.panels import printable
 
 
 @contextmanager

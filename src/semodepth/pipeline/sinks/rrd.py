@@ -13,9 +13,9 @@ from semodepth.frame import Frame
 from semodepth.inference import Prediction
 from semodepth.inference.cloud import point_cloud, rig_from_camera
 from semodepth.io.atomic import atomic_path
+from semodepth.io.files import printable
 from semodepth.io.images import encode_image
 from semodepth.pipeline.sinks import Add, Contents, clock
-from semodepth.viz.panels import printable
 
 _MOST_POINTS = 100_000  # of each frame
 
@@ -29,6 +29,7 @@ def open_sink(path: Path, contents: Contents) -> Iterator[Add]:
 
     def add(frame: Frame, prediction: Prediction) -> None:
         check_written()
+        frame = prediction.frame or frame  # a stream gives it a pose
         recording.set_time("time", timestamp=np.datetime64(time_ns := time_of(frame), "ns"))
         name = f"world/{rerun.escape_entity_path_part(printable(frame.frame_id))}"
         jpeg = rerun.EncodedImage(contents=encode_image(frame.image, ".jpg"), media_type="image/jpeg")
@@ -45,7 +46,8 @@ def open_sink(path: Path, contents: Contents) -> Iterator[Add]:
         if frame.world_from_camera is not None:
             place = place - origins.setdefault(frame.sequence, place * (1, 1, 0))
             if path_cameras.setdefault(frame.sequence, frame.frame_id) == frame.frame_id:
-                step = [last_places.get(frame.sequence, place), place]
+                is_new = getattr(prediction, "starts_path", False)
+                step = [place if is_new else last_places.get(frame.sequence, place), place]
                 recording.log(f"world/path/{time_ns}", rerun.LineStrips3D([step], colors=(255, 255, 255), radii=0.1))
                 last_places[frame.sequence] = place
         recording.log(name, rerun.Transform3D(translation=place, mat3x3=pose[:3, :3]))
