@@ -34,13 +34,7 @@ RECORDINGS = {
     "nuscenes-front": ("nuscenes", Selection(scenes=("scene-0916",))),
     "motorway-night": ("motorway-night", Selection()),
 }
-FAULTS = {
-    "mirrored": (True, 0),
-    "yaw +3": (False, 3),
-    "yaw -3": (False, -3),
-    "yaw +10": (False, 10),
-    "yaw -10": (False, -10),
-}
+FAULTS = {"mirrored, +10": (True, 10), "yaw +3": (False, 3), "yaw -3": (False, -3), "yaw -10": (False, -10)}
 
 
 class WithoutLidar(RawDataset):
@@ -114,6 +108,7 @@ def recorded(folder, predict):
                 if new is None
                 else "ends at yaw {:+.2f}, pitch {:+.2f}".format(*turn_between(new.extrinsic("radar"), true))
             )
+            ends += ", and writes radar_mirrored" * bool(new and new.mirrored)
             print(f"  {fault:13} calibrate {ends}; check finds {[text.split(':')[0] for text in verdicts.findings]}")
             if fault == "as published":
                 sound, road = spoilt, measurement.road
@@ -162,7 +157,7 @@ def simulated(seeds):
     """Each has a yaw error. Every second has a pitch error, every fifth is mirrored, and every tenth is parked."""
     rows = []
     for seed in seeds:
-        drive = Drive(seed, 24, rate_hz=6, width=384, height=216, rear=seed % 4 == 3, parked=seed % 10 == 7)
+        drive = Drive(seed, 18, rate_hz=5, width=320, height=180, rear=seed % 4 == 3, parked=seed % 10 == 7)
         frames, true = list(drive), drive.calibration.extrinsic("radar")
         yaw, pitch = np.random.default_rng(seed).uniform((-10, -4), (10, 4)) * (1, seed % 2)
         given = replace(drive.calibration, camera_from={"radar": true @ mounted((0, 0, 0), *np.radians([yaw, pitch]))})
@@ -185,7 +180,7 @@ def simulated(seeds):
         truths["height"] = height, drive.camera_height_m
         errors = {name: (e.value - truth, e.std) for name, (e, truth) in truths.items() if hasattr(e, "std")}
         wrong = [name for name, (error, std) in errors.items() if abs(error) > 3 * std]
-        wrong += ["mirroring"] * (isinstance(radar.mirrored, bool) and radar.mirrored != (side[1] < 0))
+        wrong += ["mirroring"] * (isinstance(radar.mirrored, bool) and radar.mirrored != bool(side[1] < 0))
         rows.append((abs(turn_between(new.extrinsic("radar"), true)[0]), bool(wrong)))
         told = "  ".join(f"{name} {error:+.2f} +/- {std:.2f}" for name, (error, std) in errors.items())
         mirroring = radar.mirrored if isinstance(radar.mirrored, bool) else "unknown"

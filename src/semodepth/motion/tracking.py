@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from semodepth.frame import Frame
-from semodepth.geometry import Camera, transform
+from semodepth.geometry import Camera, rescaled, transform
 
 _MOST_PIXELS = 600_000  # larger images are tracked at this size
 _WINDOW, _LEVELS = 15, 4
@@ -68,8 +68,7 @@ def track_points(
     if sources is not None:
         ends = _sample(sources, ends[:, None])[:, 0]
     sound &= _inside(ends, size)
-    stretch = np.array([width, height]) / size
-    ends, starts = ((points[sound] + 0.5) * stretch - 0.5 for points in (ends, starts))
+    ends, starts = (rescaled(points[sound], size, (width, height)).astype(np.float64) for points in (ends, starts))
     return Tracks(ends, starts, _NOISE_PX / shrink)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from semodepth import viz
 from semodepth.frame import Frame
+from semodepth.geometry import rescaled
 from semodepth.rig.alignment import YAWS_DEG
 from semodepth.rig.elevation import has_elevation, side_view
 from semodepth.rig.estimates import Estimate
@@ -14,7 +15,7 @@ from semodepth.rig.measurement import Measurement, RadarMeasurement, corrected
 from semodepth.rig.road import Road
 from semodepth.rig.stations import Station
 from semodepth.rig.surfaces import upright_in_cloud, upright_in_depth
-from semodepth.viz.panels import captioned, legend, rescaled
+from semodepth.viz.panels import captioned, legend
 
 _WIDTH, _CHART_HEIGHT, _MARGIN = 1280, 380, 36
 _MOST_RADARS = 3

@@ -49,14 +49,13 @@ def road_in_motion(stations: Sequence[Station], travel: np.ndarray, rough: Road)
     """
     up = rough.up - travel * (rough.up @ travel)
     up /= np.linalg.norm(up)
-    moving = [s for s in stations if s.measured_motion]
-    if len(moving) < FEWEST_STATIONS:
-        return rough
     sideways_std = rough.up_std_deg * np.linalg.norm(np.cross(travel, (0, 0, 1)))  # travel says nothing of this tilt
     evidence = "the road's motion in the images"
     unclear = Road(
         up, float(np.hypot(0.6, sideways_std)), Unknown("the road's texture could not be followed"), evidence
     )
+    if len(moving := [station for station in stations if station.measured_motion]) < FEWEST_STATIONS:
+        return Road(up, unclear.up_std_deg, rough.height_m, "the direction of travel")
     ups = [up * np.cos(tilt) + travel * np.sin(tilt) for tilt in np.radians(_TILTS_DEG)]
     usual = np.mean([_log_grey(station.frame.image) for station in moving], axis=0)  # a bonnet, or our own lamps' light
     rows = np.array([_slides(station, usual, ups) for station in moving])  # (stations, tilts, heights)

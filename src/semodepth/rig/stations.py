@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from semodepth.frame import Frame
-from semodepth.geometry import Camera, Returns
+from semodepth.geometry import Camera, Returns, rescaled
 from semodepth.inference import load
 from semodepth.motion import Motion, Tracks, Triangulated, rig_velocity
 
@@ -70,7 +70,7 @@ def shrunk(frame: Frame) -> Frame:
         return frame
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     camera, points = frame.camera.resized(*size), frame.returns.points
-    returns = frame.returns.moved_to(camera.to_image(frame.camera.unproject(points)))
+    returns = frame.returns.moved_to(rescaled(points, (width, height), size))
     mask = None if frame.mask is None else resized(frame.mask.astype(np.uint8), camera).astype(bool)
     image = cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA)
     return replace(frame, image=image, camera=camera, returns=returns, mask=mask)
