@@ -104,12 +104,16 @@ class LightDecoder(nn.Module):
         points = Points.of(returns, rays, image_size)
         if self.screen is not None and not self.training:  # the levels learn from ghosts at full weight
             points = self.screen(points)
+        pooled = F.avg_pool2d(features, 2, ceil_mode=True)
+
+        def correct(estimate: Tensor, points: Points, returns: Tensor) -> Tensor:
+            return self.coarse(pooled, estimate, points, returns, image_size)[1]
+
         aligned, log_scale = None, torch.zeros_like(log_focal)
         if self.geometry is not None:
-            aligned = self.geometry.align(features, estimate, points, returns, rays, rig, image_size)
+            aligned = self.geometry.align(features, estimate, points, returns, rays, rig, image_size, correct)
             estimate, returns, points = aligned.estimate, aligned.returns, aligned.points
             log_scale = aligned.scale.log_scale[..., None, None]
-        pooled = F.avg_pool2d(features, 2, ceil_mode=True)
         coarse, estimate = self.coarse(pooled, estimate, points, returns, image_size)
         estimates.append(estimate + log_scale)
         features = features + resized(coarse - pooled, features)

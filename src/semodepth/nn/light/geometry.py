@@ -1,5 +1,6 @@
 """What the rig knows, built in: the ground, the world's scale, elevation and anchors, around the radar levels."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,8 @@ from semodepth.nn.light.points import Points
 from semodepth.nn.light.rays import cell_rays, rays_at
 from semodepth.nn.light.scale import Scale, ScaleSearch
 
+SCALE_ROUNDS = 2
+_FARTHEST_LOG_M = 4.2  # of the cells that the scale is refined on
 _CELL_WIDTH = 12  # channels that each half patch takes from its patch
 
 
@@ -55,9 +58,21 @@ class RigGeometry(nn.Module):
         self.doubt = zeroed(nn.Linear(24, 1))
 
     def align(
-        self, features: Tensor, estimate: Tensor, points: Points, returns: Tensor, rays: Tensor, rig: Tensor, size: Size
+        self,
+        features: Tensor,
+        estimate: Tensor,
+        points: Points,
+        returns: Tensor,
+        rays: Tensor,
+        rig: Tensor,
+        size: Size,
+        correct: Callable[[Tensor, Points, Tensor], Tensor],
     ) -> Aligned:
-        """Before the levels, from patch features, the image's own estimate, levelled rays, and the image's size."""
+        """Before the levels, from patch features, the image's own estimate, levelled rays, and the image's size.
+
+        `correct` is the coarse level: from an estimate, points and returns to a better estimate. Outside training,
+        what it adds to the whole estimate goes into the scale, which the search finds only roughly.
+        """
         tokens = F.layer_norm(to_tokens(features), features.shape[1:2])
         cells = F.pixel_shuffle(to_map(self.to_cells(tokens), (features.shape[2], features.shape[3])), 2)
         grid = cell_rays(rays, (cells.shape[2], cells.shape[3]))
@@ -71,25 +86,44 @@ class RigGeometry(nn.Module):
         upright = (1 - is_ground) * (2 * cells[:, 1:2].float() + 3 - height).sigmoid()
         points = points.with_qualities(returns)
         scale = self.scale(fixed, upright, points, rig[:, 3:] / plane.camera_height)
-
-        def corrected(rows: Tensor) -> tuple[Tensor, Points]:
-            metres = returns[..., Field.METRES] * (-scale.log_scale).exp()
-            changed = {Field.ROW: rows, Field.METRES: metres, Field.DOPPLER: torch.zeros_like(rows)}
-            moved = torch.stack([changed.get(field, returns[..., field]) for field in Field], -1)
-            return moved, Points.of(moved, rays, size)._replace(valid=points.valid, qualities=points.qualities)
-
-        own_rays = rays_at(rays, points.across, points.down)
-        elevation = self.elevation(fixed, plane, own_rays, corrected(returns[..., Field.ROW])[1])
-        middle = rays.shape[2] // 2
-        rows_per_radian = (
-            size[0] / middle / (rays[:, 1, middle + 1] - rays[:, 1, middle - 1])[:, rays.shape[3] // 2, None]
-        )
-        returns, points = corrected((returns[..., Field.ROW] + elevation.shift * rows_per_radian).clamp(0, size[0] - 1))
-        heights = plane.height_of(rays_at(rays, points.across, points.down), points.log_depth.exp())
-        points = points.with_rig_clues(heights, elevation.bias.detach(), elevation.trust.detach())
+        placed = self._placed(fixed, plane, points, returns, rays, size, scale.log_scale)
+        if not self.training:
+            within_reach = ((5 - height).sigmoid() * (4 * (_FARTHEST_LOG_M - fixed)).sigmoid()).flatten(1)
+            count = points.valid.sum(1, keepdim=True)
+            weights = within_reach / (within_reach.sum(1, keepdim=True) + 1e-3) * count / (count + 4)
+            for _ in range(SCALE_ROUNDS):
+                added = ((correct(fixed, *placed[:2]) - fixed).flatten(1) * weights).sum(1, keepdim=True)
+                scale = scale._replace(log_scale=scale.log_scale + added)
+                placed = self._placed(fixed, plane, points, returns, rays, size, scale.log_scale)
+        points, returns, elevation = placed
         scene = tokens.mean(1)
         blind_logit = 4 * self.blind(scene).float() - 4
         return Aligned(estimate, returns, points, ground_logit, plane, scale, elevation, scene, blind_logit)
+
+    def _placed(
+        self,
+        estimate: Tensor,
+        plane: Plane,
+        points: Points,
+        returns: Tensor,
+        rays: Tensor,
+        size: Size,
+        log_scale: Tensor,
+    ) -> tuple[Points, Tensor, Elevation]:
+        """The points and returns with their ranges divided by the scale, and their elevation checked."""
+        metres = returns[..., Field.METRES] * (-log_scale).exp()
+
+        def at_rows(rows: Tensor) -> tuple[Points, Tensor]:
+            changed = {Field.ROW: rows, Field.METRES: metres, Field.DOPPLER: torch.zeros_like(rows)}
+            moved = torch.stack([changed.get(field, returns[..., field]) for field in Field], -1)
+            return Points.of(moved, rays, size)._replace(valid=points.valid, qualities=points.qualities), moved
+
+        rows, middle = returns[..., Field.ROW], rays.shape[2] // 2
+        elevation = self.elevation(estimate, plane, rays_at(rays, points.across, points.down), at_rows(rows)[0])
+        two_steps = (rays[:, 1, middle + 1] - rays[:, 1, middle - 1])[:, rays.shape[3] // 2, None]
+        points, returns = at_rows((rows + elevation.shift * size[0] / middle / two_steps).clamp(0, size[0] - 1))
+        heights = plane.height_of(rays_at(rays, points.across, points.down), points.log_depth.exp())
+        return points.with_rig_clues(heights, elevation.bias.detach(), elevation.trust.detach()), returns, elevation
 
     def finish(self, features: Tensor, estimate: Tensor, aligned: Aligned, rays: Tensor) -> Finished:
         """After the levels, from the fine features and the levels' estimate."""
