@@ -54,13 +54,14 @@ def simulate(
     light: Light | None = None,
     sparse: Sparse = "any",
     thermal: bool = False,
+    rear: bool = False,
 ) -> SimulatedFrame:
     """Render a street. The seed chooses whatever is left out, the camera's lens and mounting included."""
     choices, building, lighting, sensing = np.random.default_rng(seed).spawn(4)
     drawn = _choose(SCENE_SHARES, choices), _choose(LIGHT_SHARES, choices)
     scene, light = scene or drawn[0], light or drawn[1]
     camera = _draw_camera(width, height, choices)
-    world = build_world(scene, building, backward=choices.random() < _REAR_CAMERAS)
+    world = build_world(scene, building, backward=choices.random() < _REAR_CAMERAS or rear)
     snapshot, world_from_ego = Snapshot(world), world.poses([world.ego], 0)[0]
 
     draw = choices.uniform

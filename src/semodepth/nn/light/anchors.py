@@ -81,7 +81,8 @@ class Anchors(nn.Module):
         # Squared distances in looks, to the return's range, and to the estimate under it, as one matrix product.
         picky, sure = _gain(picky)[..., None], _gain(sureness[..., 0])
         stubborn, cohesive = 4 * _gain(stubborn - 2.5 * moving - exact), 2 * _gain(cohesive + 2 * exact)
-        strength = (trust + promise + 2 * (moving + exact)).clamp(max=8) + (points.valid + 1e-30).log()
+        in_front = 1.5 * moving * (0.3 - returned).clamp(-1.5, 1)  # of two moving things, the nearer hides the other
+        strength = (trust + promise + 2 * (moving + exact) + in_front).clamp(max=8) + (points.valid + 1e-30).log()
         level = own - 3
         constant = strength - (picky * key.square()).sum(-1) - cohesive * under.square()
         queries = [-looks.square().sum(-1), -sure * level.square(), 2 * sure * level, -sure, -level.square(), 2 * level]

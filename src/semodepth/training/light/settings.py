@@ -26,19 +26,19 @@ class Augmentation(Section, frozen=True, kw_only=True):
 
     # The radar and the rig
     no_radar: Share = 0.1
-    exact_points: Share = 0.08  # LiDAR points, stated as exact, in the radar's place
-    ghosts: Share = 0.3
+    exact_points: Share = 0.07  # LiDAR points, stated as exact, in the radar's place
+    ghosts: Share = 0.25
     narrow_beam: Share = 0.12  # of recorded radar; simulated radars have their own beams
     elevation_faults: Share = 0.25
     stated_height: Share = 0.25  # the camera's height is given
-    other_worlds: Share = 0.3  # the world is 0.33 to 2.7 times as large as it looks
+    other_worlds: Share = 0.2  # the world is 0.33 to 2.7 times as large as it looks
     pitch: Amount = 0.04  # deviation of the direction of up in one example of seven, radians
 
     # The first estimate, which is better on training frames than on a new rig
     feature_dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2  # share of the encoder's channels
     world_scale: Amount = 0.12  # deviation of its log scale
     local_scale: Amount = 0.11  # the same, for each kind of surface and part of the image
-    missed_objects: Share = 0.35  # moving objects are put far off
+    missed_objects: Share = 0.5  # moving objects are put far off
 
     def of_images(self) -> tuple[float, ...]:
         """The settings that shape a stored view."""
