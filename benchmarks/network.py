@@ -46,6 +46,7 @@ def depth_anything():
         num_attention_heads=6,
         out_indices=[3, 6, 9, 12],
         reshape_hidden_states=False,
+        attn_implementation="sdpa",
     )
     network = DepthAnythingForDepthEstimation(DepthAnythingConfig(backbone_config=backbone)).eval()
     assert round(network.num_parameters() / 1e6, 1) == 24.8  # the published count

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -57,7 +58,7 @@ def test_the_file_stands_alone(light):
     model = onnx.load(path)
     onnx.checker.check_model(model, full_check=True)
     assert {node.domain for node in model.graph.node} == {""} and not model.functions
-    assert [given.name for given in model.graph.input] == ["image", "returns", "rays"]
+    assert [given.name for given in model.graph.input] == ["image", "returns", "rays", "rig"]
     assert [found.name for found in model.graph.output] == ["depth", "confidence"]
     assert list(path.parent.iterdir()) == [path]
     assert semodepth.__path__[0].encode() not in path.read_bytes()
@@ -156,6 +157,23 @@ def test_a_file_is_fed_only_what_it_declares(tmp_path):
     onnx.save(model, tmp_path / "old.onnx")
     frame = semodepth.Frame(np.zeros((4, 6, 3), np.uint8), semodepth.Returns.from_projected(np.array([[1, 2, 30.0]])))
     assert (semodepth.load(tmp_path / "old.onnx").predict(frame).depth == 30).all()
+
+
+def test_the_script_in_the_docs_gives_the_librarys_depth(light, tmp_path):
+    (script,) = re.findall(r"```python\n(.*?)```", (STORED.parents[1] / "docs/export.md").read_text(), re.DOTALL)
+    assert "semodepth" not in script
+    image, points = street(7, SIZE, 0).image, np.random.default_rng(0).uniform((-20, -2, -5), (20, 2, 60), (40, 3))
+    write_image(tmp_path / "a.png", image)
+    np.savetxt(tmp_path / "a.txt", points)
+    command = [sys.executable, "-c", script, light[1], "a.png", "a.txt", "90", "91", "58", "35", "a.npy"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    camera = semodepth.Camera(SIZE[1], SIZE[0], 90, 91, 58, 35)
+    ahead = points[points[:, 2] > 0]
+    projected = np.column_stack([ahead[:, :2] / ahead[:, 2:] * (90, 91) + (58, 35), ahead[:, 2]])
+    returns = semodepth.Returns.from_projected(projected, has_elevation=True).in_view(SIZE[1], SIZE[0])
+    assert 10 < len(returns) < len(ahead)
+    expected = semodepth.load(light[1]).predict(semodepth.Frame(image, returns, camera)).depth
+    np.testing.assert_allclose(np.load(tmp_path / "a.npy"), expected, rtol=1e-3)
 
 
 def test_a_forked_process_is_told_at_once(light, monkeypatch):

@@ -44,7 +44,7 @@ class ExportedRunner:
         height, width = inputs.image.shape[1:3]
         if (height, width) != self.size:
             raise InputError(
-                f"{self._path} was exported with --size {self.size[0]}x{self.size[1]}, and this image is "
+                f"{self._path} was exported with --size {self.size[0]}x{self.size[1]}, and this image, upright, is "
                 f"{height}x{width}. Export it again with --size {height}x{width}."
             )
         shapes = self._runtime.shapes
