@@ -48,7 +48,7 @@ def light(tmp_path_factory):
             parameter.detach().normal_(0, 0.05)
     path = tmp_path_factory.mktemp("light") / "model.onnx"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("semodepth.weights.load_network", lambda _: network)
+        patch.setattr("semodepth.weights.load_network", lambda _, fast: network)
         export(path, SIZE, slots=48)
     return network, path
 
@@ -191,7 +191,7 @@ def test_a_mismatch_fails_and_keeps_the_old_file(light, tmp_path, monkeypatch, c
         changed = wrong == "everywhere" or inputs[1].any()
         return output._replace(depth=output.depth * (1.01 if changed else 1))
 
-    monkeypatch.setattr("semodepth.weights.load_network", lambda _: network)
+    monkeypatch.setattr("semodepth.weights.load_network", lambda _, fast: network)
     monkeypatch.setattr(trace, "write_onnx", lambda *given: given[-1].write_bytes(good.read_bytes()))
     (old := tmp_path / "model.onnx").write_text("old")
     with network.register_forward_hook(spoil):
@@ -218,6 +218,7 @@ def test_the_check_forgives_only_a_few_pixels_of_sky():
         (["--size", "90000x90000"], "at most"),
         (["--returns", 0], "1 to 128"),
         (["--weights", "model.onnx"], "already exported"),
+        (["--fast"], "no fast setting"),
     ],
 )
 def test_bad_requests(cli, tmp_path, monkeypatch, arguments, message):
@@ -237,6 +238,8 @@ def test_bad_files(light, tmp_path, runtime):
         (tmp_path / "bad.onnx").write_bytes(content)
         with pytest.raises(semodepth.InputError, match=f"bad.onnx: .*{message}"):
             semodepth.load(tmp_path / "bad.onnx", runtime)
+    with pytest.raises(semodepth.InputError, match="export --fast"):
+        semodepth.load(light[1], runtime, fast=True)
     with pytest.raises(semodepth.InputError, match="no such file"):
         semodepth.load(tmp_path / "absent.onnx", runtime)
 

@@ -47,7 +47,7 @@ def export(
     from semodepth.weights import load_network
 
     import_onnxruntime()
-    network = load_network(weights, **({"fast": True} if fast else {}))
+    network = load_network(weights, fast=fast)
     config = network.config
     slots = config.max_returns if slots is None else slots
     if not 1 <= slots <= config.max_returns:

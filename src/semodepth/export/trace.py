@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import onnx_ir as ir
 import torch
+from onnx_ir.passes import common as passes
+from onnxscript import optimizer
 from torch import Tensor, nn
 
 from semodepth.config import NetworkConfig, encode_config
@@ -48,10 +51,12 @@ def write_onnx(network: nn.Module, config: NetworkConfig, example: Inputs, path:
             program,
             input_names=Inputs._fields,
             output_names=DepthOutput._fields[: len(program.graph_signature.user_outputs)],
+            optimize=False,
             **OPTIONS,
         )
     assert converted is not None
     model = converted.model
+    _simplify(model)
     nodes = list(model.graph.all_nodes())
     for node in nodes:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
@@ -59,6 +64,22 @@ def write_onnx(network: nn.Module, config: NetworkConfig, example: Inputs, path:
     model.metadata_props[CONFIG_KEY] = encode_config(config).decode()
     converted.save(path, external_data=False)
     return len(nodes)
+
+
+def _simplify(model: ir.Model) -> None:
+    """The exporter's own optimiser without its pattern rewrites, which are slow, and which the runtimes repeat."""
+    optimizer.inline(model)
+    optimizer.fold_constants(model, onnx_shape_inference=True)
+    optimizer.remove_unused_nodes(model)
+    for tidy in (
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.LiftSubgraphInitializersToMainGraphPass(),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.RemoveUnusedOpsetsPass(),
+        passes.NameFixPass(),
+    ):
+        tidy(model)
 
 
 def _float_bounds(program: torch.export.ExportedProgram) -> None:

@@ -175,8 +175,7 @@ def load(
     from semodepth.inference.runner import TorchRunner
     from semodepth.weights import load_network
 
-    options = {"fast": True} if fast else {}
-    return Model(TorchRunner(partial(load_network, weights, **options), device, precision, compile))
+    return Model(TorchRunner(partial(load_network, weights, fast=fast), device, precision, compile))
 
 
 def from_network(network: "Network", device: "str | torch.device | None" = None, precision: str = "auto") -> Model:
