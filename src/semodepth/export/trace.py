@@ -17,6 +17,7 @@ from semodepth.config import NetworkConfig, encode_config
 from semodepth.export import portable, scan
 from semodepth.export.values import OPSET
 from semodepth.inference.exported import CONFIG_KEY
+from semodepth.inference.runtimes import RUN_AS_IS_KEY
 from semodepth.inputs import Inputs
 from semodepth.nn.network import DepthOutput
 
@@ -62,6 +63,9 @@ def write_onnx(network: nn.Module, config: NetworkConfig, example: Inputs, path:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     model.graph.metadata_props.clear()
     model.metadata_props[CONFIG_KEY] = encode_config(config).decode()
+    kernels = sum(weight.numel() for weight in network.parameters() if weight.ndim == 4)
+    if kernels < 0.25 * sum(weight.numel() for weight in network.parameters()):
+        model.metadata_props[RUN_AS_IS_KEY] = "1"
     converted.save(path, external_data=False)
     return len(nodes)
 

@@ -14,6 +14,9 @@ from semodepth.errors import InputError, require_extra
 
 log = logging.getLogger(__name__)
 
+# In the metadata of a file with few convolutions. Optimising one triples ONNX Runtime's start-up, and gains under 5%.
+RUN_AS_IS_KEY = "semodepth_run_as_is"
+
 
 def import_onnxruntime() -> ModuleType:
     """Without its usage reports, which it decides on as it is imported. The environment is then as it was."""
@@ -63,13 +66,21 @@ class OnnxRuntime:
         no_gpu = InputError("ONNX Runtime cannot use this GPU. Install onnxruntime-gpu, or use --device cpu.")
         if provider not in onnxruntime.get_available_providers():
             raise no_gpu
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = _threads(), 3
         settings = {"device_id": int(number or 0), "use_tf32": 0} if kind == "cuda" else {}
-        try:
-            self._session = onnxruntime.InferenceSession(path, options, [(provider, settings)])
-        except Exception as error:  # its errors have no common base
-            raise _unreadable(error) from error
+
+        def session(optimise: bool) -> Any:
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads, options.log_severity_level = _threads(), 3
+            if not optimise:
+                options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            try:
+                return onnxruntime.InferenceSession(path, options, [(provider, settings)])
+            except Exception as error:  # its errors have no common base
+                raise _unreadable(error) from error
+
+        self._session = session(optimise=kind == "cuda")
+        if kind != "cuda" and RUN_AS_IS_KEY not in self._session.get_modelmeta().custom_metadata_map:
+            self._session = session(optimise=True)
         if provider not in self._session.get_providers():
             raise no_gpu
         self.device = device if kind == "cuda" else "cpu"
