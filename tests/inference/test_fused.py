@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from networks import shaken, tensors, tiny
 
 from semodepth.bench import random_frame
-from semodepth.inference.fused import cpu_bands, fuse, rewrite
+from semodepth.inference.fused import cpu_bands, cpu_layers, fuse, rewrite
 from semodepth.nn import FilmBlock, FourDirectionLayer, RadarCells
 from semodepth.nn.paper.network import Head
 
@@ -46,7 +46,9 @@ def test_film_block_with_a_coarser_map(height, width, channels):
 
 @torch.no_grad()
 @pytest.mark.parametrize("returns", [5, 50])
-def test_directions_in_turn(returns):
+@pytest.mark.parametrize("mkl", [False, True])
+def test_directions_in_turn(monkeypatch, returns, mkl):
+    monkeypatch.setattr(cpu_layers, "_PREFER_MKL", mkl)
     torch.manual_seed(0)
     layer, inputs = shaken(FourDirectionLayer(128, 8)), (torch.randn(2, 35, 128), cells(2, returns, 8, (5, 7)))
     torch.testing.assert_close(fused(layer)(*inputs), layer(*inputs), atol=1e-4, rtol=1e-4)

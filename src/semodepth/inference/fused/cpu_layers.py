@@ -1,6 +1,7 @@
 """The same layers for CPUs, on the oneDNN calls that torch.compile emits.
 
-PyTorch's float32 matrix product is MKL's, which on AMD CPUs with AVX-512 reaches a third of oneDNN's speed.
+PyTorch's float32 matrix product is MKL's, which on AMD CPUs with AVX-512 reaches a third of oneDNN's speed. With only
+AVX2 it is the faster one, by an eighth.
 """
 
 from collections.abc import Sequence
@@ -15,11 +16,13 @@ from semodepth.nn.blocks.selection import FourDirectionLayer, Stacked, select
 from semodepth.ops.layout import visiting_order
 
 onednn = torch.ops.mkldnn
+_PREFER_MKL = torch.backends.mkl.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
 class Linear(layers.Linear):
     def forward(self, tokens: Tensor) -> Tensor:
-        if self.weight.ndim == 3 and len(self.weight) > 1:
+        grouped = self.weight.ndim == 3 and len(self.weight) > 1
+        if grouped or (_PREFER_MKL and self.weight.dtype == torch.float32):
             return super().forward(tokens)
         if not self.weight.is_mkldnn:
             self.weight = onednn._reorder_linear_weight(self.weight.flatten(0, -2), tokens.shape[:-1].numel())
