@@ -224,7 +224,8 @@ def test_the_check_forgives_only_a_few_pixels_of_sky():
 def test_bad_requests(cli, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     save_weights(tmp_path / "tiny", build_network(preset("tiny"), pretrained=False), "")
-    done = cli("export", "--weights", "tiny", "--size", "64x64", "-o", "model.onnx", *arguments)
+    usual = {"--weights": "tiny", "--size": "64x64", "-o": "model.onnx"}
+    done = cli("export", *(word for pair in usual.items() if pair[0] not in arguments for word in pair), *arguments)
     assert done.code == 1 and message in done.err
     assert [path.name for path in tmp_path.iterdir()] == ["tiny"]
 
