@@ -16,7 +16,8 @@ from semodepth.cli.process import silence_openvino
 from semodepth.config import preset
 from semodepth.inference import Prediction, from_network
 from semodepth.inference.exported import CONFIG_KEY
-from semodepth.inference.runtimes import import_onnxruntime
+from semodepth.inference.runtimes import import_onnxruntime, split_off_encoder
+from semodepth.inputs import make_inputs
 from semodepth.io.images import write_image
 from semodepth.nn import RadarModulatedMamba, build_network
 from semodepth.ops import causal_conv_silu, gated_scan, reference
@@ -78,6 +79,20 @@ def test_auto_precision_is_close_and_surplus_returns_are_thinned(light, runtime)
     frame = street(7, SIZE, 500)
     auto, exact = (semodepth.load(light[1], runtime, precision).predict(frame) for precision in ("auto", "fp32"))
     assert np.abs(np.log(auto.depth / exact.depth)).mean() < 0.01
+
+
+def test_openvinos_parts_put_the_encoder_in_bf16_and_join_up(light):
+    """Every part runs in float32 here, so that this holds on a CPU with no bf16 too."""
+    openvino = pytest.importorskip("openvino")
+    core, frame, model = openvino.Core(), street(7, SIZE, 30), semodepth.load(light[1])
+    arrays = make_inputs([frame], model.config, model.runner.slots)._asdict()
+    for part, precision in split_off_encoder(openvino, core.read_model(light[1])):
+        kinds = {node.get_type_name() for node in part.get_ops()}
+        assert precision == "f32" or ("Softmax" in kinds and not {"Loop", "GridSample"} & kinds)
+        compiled = core.compile_model(part, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+        found = compiled({port: arrays[port.any_name] for port in compiled.inputs})
+        arrays |= {name: array for port, array in found.items() for name in port.names}
+    np.testing.assert_allclose(arrays["depth"][0], model.predict(frame).depth, rtol=TOLERANCE)
 
 
 def test_commands_import_neither_torch_nor_telemetry(light, tmp_path):

@@ -6,7 +6,8 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 import torch
-from networks import Watch, tensors, tiny
+from msgspec.structs import replace
+from networks import Watch, shaken, tensors, tiny
 from ops.cases import OPERATORS, problem
 
 from semodepth.bench import random_frame
@@ -141,3 +142,14 @@ def test_graphs_and_batches_on_a_gpu_match_the_cpu(monkeypatch, caplog, triton):
     for expected, actual in zip(3 * cpu.predict(frames), found, strict=True):
         np.testing.assert_allclose(actual.depth, expected.depth, rtol=1e-3)
     assert not caplog.records
+
+
+def test_the_default_network_gives_a_frame_the_same_depth_in_a_batch():
+    torch.manual_seed(0)
+    config = replace(preset("default"), encoder="test_vit.r160_in1k", encoder_blocks=(0,), tokens=100, width=16)
+    model = from_network(shaken(build_network(config, pretrained=False)), "cpu", "fp32")
+    frames = [random_frame(70, 118, count, seed) for seed, count in enumerate([5, 200, 0])]
+    alone, model.runner.batch = model.predict(frames), 3
+    for prediction, expected in zip(model.predict(frames), alone, strict=True):
+        assert expected.depth.std() > 0
+        assert np.abs(np.log(prediction.depth / expected.depth)).mean() < 1e-4

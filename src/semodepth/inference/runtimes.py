@@ -106,7 +106,7 @@ class OpenVino:
             notes = model.get_rt_info(["framework"]).value if model.has_rt_info(["framework"]) else {}
             self.metadata: dict[str, str] = {key: model.get_rt_info(["framework", key]).value for key in notes}
             self.shapes = {given.any_name: tuple(given.shape) for given in model.inputs}
-            stages = _split_at_radar(openvino, model) if self.precision == "bf16" else [(model, "f32")]
+            stages = split_off_encoder(openvino, model) if self.precision == "bf16" else [(model, "f32")]
             settings = {"INFERENCE_NUM_THREADS": _threads(), "ENABLE_CPU_PINNING": False}
             self._stages = [
                 core.compile_model(part, "CPU", settings | {"INFERENCE_PRECISION_HINT": kind}).create_infer_request()
@@ -125,24 +125,35 @@ class OpenVino:
             return list(found.values())
 
 
-def _split_at_radar(openvino: ModuleType, model: Any) -> list[tuple[Any, str]]:
-    """What depends on the image alone, for bf16, and the rest, whose pixel positions and log depths need float32."""
-    sources: dict[str, set[str]] = {}
-    cuts: dict[Any, Any] = {}
+def split_off_encoder(openvino: ModuleType, model: Any) -> list[tuple[Any, str]]:
+    """Parts to run in turn, with a precision for each. Pixel positions and log depths need float32.
+
+    The part in bf16 takes only the image, and indices from the other inputs, such as the choice of patches.
+    """
+    part_of: dict[str, str] = {}
+    cuts: dict[str, dict[Any, Any]] = {"side": {}, "image": {}}  # by the part that gives it: a tensor and its stand-in
     for node in model.get_ordered_ops():
-        own = {node.output(0).any_name} if node.get_type_name() == "Parameter" else set()
-        given = [(port, sources[port.get_source_output().get_node().get_name()]) for port in node.inputs()]
-        sources[node.get_name()] = own = own.union(*(names for _, names in given))
-        for port, names in given:
-            if names == {"image"} != own:
-                tensor = port.get_source_output()
-                if tensor not in cuts:
-                    cuts[tensor] = openvino.opset13.parameter(tensor.shape, tensor.element_type)
-                    for end in (tensor, cuts[tensor].output(0)):
-                        end.get_tensor().set_names({f"cut{len(cuts)}"})
-                port.replace_source_output(cuts[tensor].output(0))
-    image, *others = model.get_parameters()
+        given = [(port, port.get_source_output()) for port in node.inputs()]
+        given = [(port, tensor, part_of[tensor.get_node().get_name()]) for port, tensor in given]
+        parts = {source for _, _, source in given} - {"constant"}
+        if node.get_type_name() == "Parameter":
+            part = "image" if node.output(0).any_name == "image" else "side"
+        elif len(parts) <= 1:
+            part = parts.pop() if parts else "constant"
+        else:
+            indexed = all(source != "side" or not tensor.element_type.is_real() for _, tensor, source in given)
+            part = "image" if indexed and "rest" not in parts else "rest"
+        part_of[node.get_name()] = part
+        for port, tensor, source in given:
+            if (source, part) in (("side", "image"), ("image", "rest")):
+                if tensor not in cuts[source]:
+                    cuts[source][tensor] = openvino.opset13.parameter(tensor.shape, tensor.element_type)
+                    for end in (tensor, cuts[source][tensor].output(0)):
+                        end.get_tensor().set_names({f"{source}{len(cuts[source])}"})
+                port.replace_source_output(cuts[source][tensor].output(0))
+    (image, *others), indices, features = model.get_parameters(), cuts["side"], cuts["image"]
     return [
-        (openvino.Model(list(cuts), [image]), "bf16"),
-        (openvino.Model(model.get_results(), [*cuts.values(), *others]), "f32"),
+        *([(openvino.Model(list(indices), others), "f32")] if indices else []),
+        (openvino.Model(list(features), [image, *indices.values()]), "bf16"),
+        (openvino.Model(model.get_results(), [*features.values(), *others]), "f32"),
     ]
