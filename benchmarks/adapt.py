@@ -13,8 +13,7 @@ from pathlib import Path
 
 import semodepth
 from semodepth.datasets import Selection, open_dataset
-from semodepth.evaluation import ModelSource
-from semodepth.study.run import mae_mm
+from semodepth.evaluation import ModelSource, score
 from semodepth.training.adapt import adapt
 
 FRONT, AROUND = {"scenes": ("scene-0523",)}, {"scenes": ("scene-0523",), "cameras": ("all",)}
@@ -61,8 +60,10 @@ if __name__ == "__main__":
                 continue
             wall_s, cpu_s = time.monotonic() - started[0], time.process_time() - started[1]
             frames = open_dataset(data, scored)
-            before, after = (mae_mm(frames, ModelSource(semodepth.load(each))) for each in (weights, out))
+            both = [score(frames, ModelSource(semodepth.load(each))).summary() for each in (weights, out)]
+            before, after = (each["metrics"]["80"]["mae_mm"] for each in both)
             print(
                 f"{case}: MAE@80 {before:.0f} to {after:.0f} mm ({after / before - 1:+.1%}) on {len(frames)} frames, "
                 f"in {wall_s:.0f} s ({cpu_s:.0f} CPU-s). {result.verdict}"
             )
+            print("Objects before and after:", *(each.get("objects") for each in both))

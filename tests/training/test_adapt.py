@@ -13,7 +13,7 @@ from semodepth.geometry.upright import IMAGE_UP
 from semodepth.inference import Prediction
 from semodepth.simulation.drive import Drive, write_drive
 from semodepth.training.adapt.correction import Correction
-from semodepth.training.adapt.evidence import measured_road, trusted_returns
+from semodepth.training.adapt.evidence import measured_road, trusted_returns, without_traffic
 from semodepth.training.adapt.frames import choose_frames
 from semodepth.training.adapt.road import Road
 from semodepth.training.adapt.targets import measure, training_set
@@ -81,6 +81,13 @@ def test_the_roads_height_comes_from_corners_on_the_road_and_not_from_traffic_or
     unknown = road._replace(height_m=np.inf)
     assert measured_road(unknown, [depth], [np.array(corners)]).height_m == pytest.approx(1.5, rel=0.02)
     assert measured_road(unknown, [depth], [np.array(corners[20:])]).height_m == np.inf
+
+
+def test_corners_may_bring_a_vehicle_nearer_but_not_push_it_away():
+    road, depth = Road(Camera(200, 100, 100, 100, 99.5, 49.5), IMAGE_UP, 1.5), np.full((100, 200), 20, np.float32)
+    kept = [[10, 50, 20], [20, 50, 21], [30, 50, 19], [40, 50, 12], [50, 10, 45]]  # the last is high up
+    traffic = [[60, 50, 45], [70, 70, 20]]  # pushed away; under the road
+    assert without_traffic(road, [depth], [np.array(kept + traffic)])[0].tolist() == kept
 
 
 def test_returns_that_move_together_are_stood_on_the_road_and_a_lone_one_is_not_trusted():

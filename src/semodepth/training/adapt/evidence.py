@@ -15,7 +15,8 @@ from semodepth.training.adapt.road import STEEP, Road
 
 MOST_RELATIVE_STD = 0.15
 MOST_DISAGREEMENT = np.log(2.5)  # with the model, once its overall scale is set aside
-GUESSED_ROAD_MARGIN = 1.4  # before the road has been measured
+GUESSED_ROAD_MARGIN, MEASURED_ROAD_MARGIN = 1.4, 1.2  # camera heights down, beyond which a corner is on traffic
+MOST_PUSH, VEHICLE_OVER_CAMERA_M = 1.25, 1.5
 FEWEST_ROAD_POINTS = 20
 SAME_SURFACE = np.log(1.15)
 MOVING_M_S, VEHICLE_M = 2.0, 2.5
@@ -63,11 +64,25 @@ def measured_road(road: Road, depths: Sequence[np.ndarray], corners: Sequence[np
     """
     heights: list[float] = []
     for depth, points in zip(depths, corners, strict=True):
-        predicted = np.column_stack([points[:, :2], depth_at(depth, points)])
+        predicted = _as_predicted(depth, points)
         lowest = np.maximum(0.8 * road.under_map(depth).height_m, 2 * STEEP * predicted[:, 2])
         heights += list(road.below_camera(points)[road.below_camera(predicted) > lowest])
     # Above the median, since kerbs and wheels are among them.
     return road._replace(height_m=float(np.percentile(heights, 75)) if len(heights) >= FEWEST_ROAD_POINTS else np.inf)
+
+
+def without_traffic(road: Road, depths: Sequence[np.ndarray], corners: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Each frame's corners, less those under the road, and those that would push something of a vehicle's height away.
+
+    Traffic that goes the rig's way triangulates too far, and a model that learned that would lose sight of it.
+    """
+    corners = [road.over(points, MEASURED_ROAD_MARGIN) for points in corners]
+    predicted = list(map(_as_predicted, depths, corners))
+    ratios = [points[:, 2] / own[:, 2] for points, own in zip(corners, predicted, strict=True)]
+    low = [road.below_camera(own) > -VEHICLE_OVER_CAMERA_M for own in predicted]
+    usual = np.concatenate([ratio[is_low] for ratio, is_low in zip(ratios, low, strict=True)])
+    most = MOST_PUSH * max(1, np.median(usual) if len(usual) else 1)
+    return [points[~is_low | (ratio < most)] for points, ratio, is_low in zip(corners, ratios, low, strict=True)]
 
 
 def trusted_returns(returns: Returns, depth: np.ndarray, road: Road) -> np.ndarray:
@@ -87,3 +102,7 @@ def trusted_returns(returns: Returns, depth: np.ndarray, road: Road) -> np.ndarr
     body = Returns.from_projected(np.column_stack([road.camera.project(xyz), xyz[:, 2]]), has_elevation=True)
     points = body.in_view(road.camera.width, road.camera.height).points
     return np.concatenate([agreeing, points[points[:, 2] < depth_at(depth, points)]])  # the others may be hidden
+
+
+def _as_predicted(depth: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return np.column_stack([points[:, :2], depth_at(depth, points)])

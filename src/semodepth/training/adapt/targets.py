@@ -13,7 +13,13 @@ from semodepth.geometry import Camera, Returns, nearest_per_pixel
 from semodepth.inference import Model, Prediction
 from semodepth.inputs import camera_of
 from semodepth.training.adapt.correction import Correction
-from semodepth.training.adapt.evidence import Parallax, measure_parallax, measured_road, trusted_returns
+from semodepth.training.adapt.evidence import (
+    Parallax,
+    measure_parallax,
+    measured_road,
+    trusted_returns,
+    without_traffic,
+)
 from semodepth.training.adapt.frames import Choice
 from semodepth.training.adapt.road import Road
 from semodepth.training.data import Subset
@@ -22,7 +28,7 @@ log = logging.getLogger(__name__)
 
 FEWEST_POINTS = 10  # in a frame
 CAMERA_REACH, FRAME_REACH = 0.06, 0.04  # of the corrections: one that all of a camera's frames share, then each one's
-ROAD_MARGIN, CORNER_MARGIN = 1.05, 1.2  # camera heights down, that a target and a triangulated corner may lie
+ROAD_MARGIN = 1.05  # camera heights down, that a target may lie
 SKY_M = 255.0  # as a dense target marks it
 DOUBTED_PERCENT = 20  # of the pixels in each octave of depth
 
@@ -96,7 +102,7 @@ def training_set(dataset: Dataset, measured: Sequence[Measured]) -> Targeted:
         up = np.median([each.parallax.up for each in frames], 0)
         road, height_m = Road(camera, up / np.linalg.norm(up)), frames[0].camera_height_m
         road = measured_road(road, depths, corners) if height_m is None else road._replace(height_m=height_m)
-        corners = [road.over(own, CORNER_MARGIN) for own in corners]
+        corners = without_traffic(road, depths, corners)
         shared = Correction(depths, corners, CAMERA_REACH)
         farthest = np.minimum(ROAD_MARGIN * road.depth(), SKY_M - 1)
         for each, own in zip(frames, corners, strict=True):
