@@ -18,7 +18,7 @@ _EVIDENCE = "returns that repeat from scan to scan"
 def find_accuracy(stations: Sequence[Station], radar: str, elevation: bool) -> list[Estimate] | Unknown:
     """Standard deviations of range in metres, and of bearing and, if it has any, elevation in degrees.
 
-    They include the error of the rig's motion, and so err on the large side.
+    They include the error of the rig's motion, so a very exact sensor comes out worse than it is.
     """
     gate = _GATE[: 2 + elevation]
     pairs = [found for station in stations if len(found := _differences(station, radar, gate))]
@@ -38,7 +38,7 @@ def find_accuracy(stations: Sequence[Station], radar: str, elevation: bool) -> l
     estimates = []
     for std, squares in zip(stds[0] / 2**0.5, differences.T**2, strict=True):
         rows = np.column_stack([np.bincount(owner, belongs[:, 0] * weights) for weights in (squares, 1)])
-        unsure = np.hypot(scatter(rows, lambda mean: (mean[0] / (2 * mean[1] + 1e-9)) ** 0.5), 0.25 * std)
+        unsure = np.hypot(scatter(rows, lambda mean: (mean[0] / (2 * mean[1] + 1e-9)) ** 0.5), 0.3 * std)
         estimates.append(Estimate(float(std), float(unsure), _EVIDENCE))
     return estimates
 

@@ -164,7 +164,7 @@ def _set_accuracy(result: Calibrated, measurement: Measurement) -> None:
     for place, (name, stated) in enumerate(accuracy.items()):
         if found := [each[place] for each in known if place < len(each)]:
             worst = max(found, key=lambda estimate: estimate.value)
-            why = "this is an upper bound, and the stated value is smaller"
+            why = "the stated value is smaller, and this one includes the motion's error"
             accuracy[name] = (
                 round(_record(result, f"radar_accuracy {name}", worst, not stated < worst.value, why), 3) or stated
             )

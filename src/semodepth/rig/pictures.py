@@ -19,7 +19,7 @@ from semodepth.viz.panels import captioned, legend
 
 _WIDTH, _CHART_HEIGHT, _MARGIN = 1280, 380, 36
 _MOST_RADARS = 3
-_GREY, _GRID, _TEXT = (150, 150, 150), (55, 55, 55), (230, 230, 230)
+_GREY, _GRID, _TEXT = (120, 120, 120), (55, 55, 55), (230, 230, 230)
 _GIVEN, _CORRECTED, _MIRRORED = (255, 150, 40), (80, 220, 255), (200, 120, 255)
 
 
@@ -99,7 +99,7 @@ def _plan(station: Station, name: str, radar: RadarMeasurement) -> np.ndarray:
     chart = _Chart(f"{name} from above, in metres: {station.frame.name}", range(-30, 31, 15), range(0, 61, 15))
     by_lidar = station.lidar is not None
     places = (upright_in_cloud(station, station.lidar) if by_lidar else upright_in_depth(station)).places
-    chart.dots(-places.imag, places.real, _GREY, "LiDAR" if by_lidar else "image-only depth", 0)
+    chart.dots(-places.imag, places.real, _GREY, "LiDAR" if by_lidar else "image-only depth", 2)
     yaw = radar.yaw_deg.value if isinstance(radar.yaw_deg, Estimate) and radar.yaw_deg.exceeds(1) else 0
     versions = [(station, _GIVEN, "returns as given")]
     if yaw or radar.mirrored is True:
@@ -107,7 +107,8 @@ def _plan(station: Station, name: str, radar: RadarMeasurement) -> np.ndarray:
     for version, colour, key in versions:
         cloud, mount = version.frame.scans[name]
         places = station.plan(cloud.xyz[np.isfinite(cloud.xyz).all(1)] @ mount[:3, :3].T + mount[:3, 3])
-        chart.dots(-places.imag, places.real, colour, key, 2 if len(places) < 400 else 1)
+        shown = places[:: len(places) // 500 + 1]
+        chart.dots(-shown.imag, shown.real, colour, key, 2 if len(shown) < 200 else 1)
     return chart.finished()
 
 

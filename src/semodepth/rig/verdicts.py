@@ -72,6 +72,6 @@ class Verdicts:
         if error.exceeds(tolerance):
             self.findings.append(wrong.format(size=size, way=ways[error.value > 0], evidence=error.evidence))
         elif 3 * error.std > 2 * tolerance:
-            self.skip(test, f"{error.evidence} can show only an error of over {3 * error.std:.{digits}f} {unit}")
+            self.skip(test, f"this recording would show only an error of over {3 * error.std:.{digits}f} {unit}")
         else:
             self.passed.append(f"{test}: off by {size}, by {error.evidence}")

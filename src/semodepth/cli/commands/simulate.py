@@ -27,9 +27,9 @@ def run(
         Literal["any", "planar", "4d", "lidar"], typer.Option(help="The sensor in radar/; any is a random radar.")
     ] = "any",
     thermal: Annotated[bool, typer.Option("--thermal", help="One-channel thermal images.")] = False,
+    rear: Annotated[bool, typer.Option("--rear", help="The camera and the radar always look back.")] = False,
     drive: Annotated[bool, typer.Option("--drive", help="One drive through moving traffic, with times.")] = False,
     rate: Annotated[float, _of_drives("Frames a second.")] = 10,
-    rear: Annotated[bool, _of_drives("The camera and the radar look back.", "--rear")] = False,
     cut_in: Annotated[bool, _of_drives("A car overtakes and cuts in.", "--cut-in")] = False,
     step_out: Annotated[bool, _of_drives("A person steps out from behind a lorry.", "--step-out")] = False,
     poses: Annotated[bool, _of_drives("Write the exact poses to poses.csv.", "--poses")] = False,
@@ -47,15 +47,14 @@ def run(
         raise InputError(f"--yaw-error is from -180 to 180 degrees, not {yaw_error}.")
     height, width = options.height_and_width(size) if size else (None, None)
     look: dict[str, Any] = {"width": width, "height": height, "scene": scene, "light": light, "thermal": thermal}
+    look |= {"sparse": sparse, "rear": rear}
     if drive:
         wanted: dict[Event, bool] = {"cut_in": cut_in, "step_out": step_out}
         events = [event for event in wanted if wanted[event]]
-        rendered = track(
-            Drive(seed, frames, rate_hz=rate, sparse=sparse, rear=rear, events=events, **look), "Frames", frames
-        )
+        rendered = track(Drive(seed, frames, rate_hz=rate, events=events, **look), "Frames", frames)
         write_drive(output, rendered, val=val, truth=not no_lidar, poses=poses, yaw_error_deg=yaw_error)
-    elif rate != 10 or rear or cut_in or step_out or poses or no_lidar or yaw_error:
-        raise InputError("--rate, --rear, --cut-in, --step-out, --poses, --no-lidar and --yaw-error need --drive.")
+    elif rate != 10 or cut_in or step_out or poses or no_lidar or yaw_error:
+        raise InputError("--rate, --cut-in, --step-out, --poses, --no-lidar and --yaw-error need --drive.")
     else:
-        write_rig(output, track(range(seed, seed + frames), "Frames", frames), val=val, sparse=sparse, **look)
+        write_rig(output, track(range(seed, seed + frames), "Frames", frames), val=val, **look)
     print(f"Wrote {frames} frames to {output}")
