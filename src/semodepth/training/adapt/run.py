@@ -126,4 +126,9 @@ def _judged(result: Validated | None) -> tuple[bool, str]:
         f"on held-out frames, the relative error went from {before['abs_rel']:.1%} to {after['abs_rel']:.1%} and the "
         f"MAE from {before['mae_mm']:.0f} to {after['mae_mm']:.0f} mm, and {better} of {len(errors)} frames improved."
     )
-    return helped, f"Adapting helped: {facts}" if helped else f"Adapting did not help: {facts} {unchanged}"
+    if not helped:
+        return False, f"Adapting did not help: {facts} {unchanged}"
+    return True, (
+        f"Adapting helped: {facts} That covers static scenery only. Vehicles that the radar does not see may have "
+        "become worse, so compare some previews of traffic before you rely on these weights."
+    )
