@@ -133,8 +133,8 @@ def split_off_encoder(openvino: ModuleType, model: Any) -> list[tuple[Any, str]]
     part_of: dict[str, str] = {}
     cuts: dict[str, dict[Any, Any]] = {"side": {}, "image": {}}  # by the part that gives it: a tensor and its stand-in
     for node in model.get_ordered_ops():
-        given = [(port, port.get_source_output()) for port in node.inputs()]
-        given = [(port, tensor, part_of[tensor.get_node().get_name()]) for port, tensor in given]
+        links = [(port, port.get_source_output()) for port in node.inputs()]
+        given = [(port, tensor, part_of[tensor.get_node().get_name()]) for port, tensor in links]
         parts = {source for _, _, source in given} - {"constant"}
         if node.get_type_name() == "Parameter":
             part = "image" if node.output(0).any_name == "image" else "side"
