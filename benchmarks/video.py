@@ -1,14 +1,21 @@
 """What video gains over single frames, what it costs, and how good the fused map is.
 
-python benchmarks/video.py DATA [--weights W] [--only nuscenes,night,drives,events,memory] [--pictures docs/images]
+python benchmarks/video.py DATA [--weights W] [--only nuscenes,night,drives,cut_in,step_out,memory] [--pictures DIR]
 
 DATA holds nuscenes/ with scene-0916, and motorway-night/. The network runs once a frame, for both methods.
+Two processes share the parts, with one thread each. Times are CPU time.
 """
 
 import argparse
+import io
+import multiprocessing
+import os
 import resource
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -30,7 +37,6 @@ from semodepth.viz.panels import captioned, legend
 
 SIZE = {"width": 640, "height": 360}
 DRIVES = {8101: ("town", "day"), 8102: ("country", "day"), 8103: ("motorway", "night")}  # no setting was tuned on these
-EVENTS = {8104: "cut_in", 8105: "step_out"}
 
 
 class Run:
@@ -41,11 +47,11 @@ class Run:
         self.scores, self.seconds, self.objects, self.errors = (Scores(), Scores()), [], [], []
 
     def add(self, sample, world_from_camera=None):
-        start = time.perf_counter()
+        start = time.process_time()
         single = self.model.predict(sample.frame)
-        middle = time.perf_counter()
+        middle = time.process_time()
         pair = single, self.stream.refine(sample.frame, single)
-        self.seconds.append((middle - start, time.perf_counter() - middle))
+        self.seconds.append((middle - start, time.process_time() - middle))
         for scores, prediction in zip(self.scores, pair, strict=True):
             scores.add(sample, prediction.depth)
         boxes = sample.boxes if world_from_camera is None else sample.boxes.moved(world_from_camera)
@@ -136,27 +142,24 @@ def drives(model, options):
     report("simulated drives, Doppler and images", runs)
 
 
-def events(model, options):
-    for seed, event in EVENTS.items():
-        run, errors, pictures = Run(model, event), {}, []
-        for index, (sample, frame) in enumerate(
-            simulated(seed, 24, rate_hz=8, scene="town", light="day", events=[event])
-        ):
-            pair, pixels = run.add(sample, frame.world_from_camera), frame.actors[event]
-            if pixels.sum() >= 30:
-                errors[index] = [abs(np.median(p.depth[pixels] / frame.depth[pixels]) - 1) for p in pair]
-            pictures.append(panels(sample.frame, pair, frame.depth))
-        within = [[index for index, pair in errors.items() if pair[method] < 0.1] for method in (0, 1)]
-        first, mean = [min(frames, default=None) for frames in within], np.mean(list(errors.values()), axis=0)
-        print(
-            f"{event}: in view for {len(errors)} frames from {min(errors)}; "
-            f"first within 10% at {first[0]} -> {first[1]}, "
-            f"and in {len(within[0])} -> {len(within[1])} frames; mean error {percent(mean)}"
-        )
-        report("  its drive", [run])
-        if options.pictures and event == "cut_in":
-            first, *rest = map(Image.fromarray, pictures)
-            first.save(options.pictures / "video.webp", save_all=True, append_images=rest, duration=125, quality=60)
+def scripted(seed, event, model, options):
+    run, errors, pictures = Run(model, event), {}, []
+    for index, (sample, frame) in enumerate(simulated(seed, 24, rate_hz=8, scene="town", light="day", events=[event])):
+        pair, pixels = run.add(sample, frame.world_from_camera), frame.actors[event]
+        if pixels.sum() >= 30:
+            errors[index] = [abs(np.median(p.depth[pixels] / frame.depth[pixels]) - 1) for p in pair]
+        pictures.append(panels(sample.frame, pair, frame.depth))
+    within = [[index for index, pair in errors.items() if pair[method] < 0.1] for method in (0, 1)]
+    first, mean = [min(frames, default=None) for frames in within], np.mean(list(errors.values()), axis=0)
+    print(
+        f"{event}: in view for {len(errors)} frames from {min(errors)}; "
+        f"first within 10% at {first[0]} -> {first[1]}, "
+        f"and in {len(within[0])} -> {len(within[1])} frames; mean error {percent(mean)}"
+    )
+    report("  its drive", [run])
+    if options.pictures and event == "cut_in":
+        first, *rest = map(Image.fromarray, pictures)
+        first.save(options.pictures / "video.webp", save_all=True, append_images=rest, duration=125, quality=60)
 
 
 def memory(model, options):
@@ -201,14 +204,32 @@ def draw_map(path, xyz, rgb, lidar, pixel_m=0.22):
     Image.fromarray(np.hstack([captioned(picture, title) for title, picture in views.items()])).save(path, quality=85)
 
 
+PARTS = {
+    "nuscenes": nuscenes,
+    "night": night,
+    "drives": drives,
+    "cut_in": partial(scripted, 8104, "cut_in"),
+    "step_out": partial(scripted, 8105, "step_out"),
+    "memory": memory,
+}
+load = cache(semodepth.load)
+
+
+def printed_by(options, name):
+    cv2.setNumThreads(1)
+    with redirect_stdout(io.StringIO()) as text:
+        PARTS[name](load(options.weights), options)
+    return text.getvalue()
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (nuscenes, night, drives, events, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--weights")
-    parser.add_argument("--only", type=lambda text: text.split(","), default=list(parts))
+    parser.add_argument("--only", type=lambda text: text.split(","), default=list(PARTS))
     parser.add_argument("--pictures", type=Path, help="a folder for the docs' map.jpg and video.webp")
     options = parser.parse_args()
-    model = semodepth.load(options.weights)
-    for name in options.only:
-        parts[name](model, options)
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        for text in pool.map(partial(printed_by, options), options.only):
+            print(text, end="", flush=True)

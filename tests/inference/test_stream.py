@@ -57,6 +57,18 @@ def test_parallax_corrects_a_network_that_is_always_too_far(drive, kind):
     np.testing.assert_allclose(way, invert(shots[0].world_from_camera) @ shots[-1].world_from_camera, atol=0.1)
 
 
+def test_with_no_times_the_scale_comes_from_the_sure_pixels(drive):
+    singles = []
+    for shot in drive[:3]:
+        high = np.indices((180, 320))[0] < 70
+        singles.append(guess(shot, np.where(high, 0.7, 1), np.where(high, 0.3, 0.03)))
+    last = run(drive[:3], [replace(shot.frame, time_ns=None) for shot in drive[:3]], singles)[-1]
+    way = np.linalg.norm((drive[2].world_from_camera - drive[1].world_from_camera)[:3, 3])
+    assert last.motion.source == "depth" and last.motion.distance_m == pytest.approx(way, rel=0.08)
+    assert error(last, drive[2], ~high & (drive[2].depth < 60)) < 0.02
+    assert error(last, drive[2], high & (drive[2].depth < 60)) < 0.2
+
+
 def test_a_camera_on_its_side_gains_too(drive):
     turn = np.array([[0.0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 

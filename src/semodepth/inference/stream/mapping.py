@@ -72,10 +72,12 @@ class FusedMap:
             depth, grid.camera, hidden | (confidence < _LEAST_CONFIDENCE) | (depth > _FARTHEST_M)
         )
         rgb = cv2.resize(frame.image, grid.size, interpolation=cv2.INTER_AREA)[kept]
-        seen = (np.where(hidden, np.nan, each) for each in (depth, cv2.erode(depth, np.ones((3, 3), np.uint8))))
+        seen, nearest = (
+            np.where(hidden, np.nan, each) for each in (depth, cv2.erode(depth, np.ones((3, 3), np.uint8)))
+        )
         keys = self._keys.setdefault(frame.frame_id, deque(maxlen=2 * _WITNESSES + 1))
         points = transform(pose, xyz), rgb, 1 / depth[kept], confidence[kept] > _SURE_CONFIDENCE
-        keys.append(_Key(grid.camera, invert(pose), *seen, *points))
+        keys.append(_Key(grid.camera, invert(pose), seen, nearest, *points))
         if len(keys) > _WITNESSES:
             self._fuse(keys, len(keys) - 1 - _WITNESSES)
 

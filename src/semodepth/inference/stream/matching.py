@@ -42,7 +42,7 @@ def match(
     flow.setPatchStride(_STRIDE)
     flow.setVariationalRefinementIterations(0)
     flow.setGradientDescentIterations(12)
-    rest = flow.calc(after, warped, None)
+    rest = flow.calc(after, warped, None)  # type: ignore[call-overload]
     sources = sample(warp, pixels + rest)
 
     def mean(values: np.ndarray) -> np.ndarray:

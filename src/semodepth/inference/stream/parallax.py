@@ -1,5 +1,6 @@
 """Depth from the shift of each pixel, gathered over frames, and the correction that it makes to the network's."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -8,6 +9,7 @@ import numpy as np
 from semodepth.inference.stream.grid import Grid, sample
 from semodepth.inference.stream.matching import Matches
 from semodepth.inference.stream.surfaces import Surfaces
+from semodepth.inference.stream.traffic import Traffic
 from semodepth.inference.stream.view import View
 from semodepth.motion import Motion
 from semodepth.motion.epipolar import Rays, parallax
@@ -19,8 +21,10 @@ _LEAST_STD = 0.06  # of one pixel's log depth from parallax
 _FARTHEST_M = 150
 _OUTLIER = 12  # squared sigmas from the network at which a pixel keeps a quarter of its weight
 _OUTLIER_IF_TRAFFIC = 0.36
+_MOST_IF_TRAFFIC = 0.1  # in log depth, however unsure the network is
 _OUTLIER_IF_HEARD = 2
 _TRAFFIC_OVER_CAMERA_M = 1.0
+_UNHEARD_VOTE = 0.02
 _OUTLINE_LOG = 0.2
 _WRONG_SCALE = 2.0  # a step that makes all depth this much nearer or farther has wrong times or poses
 # Span in pixels, thickness in log depth, and the weight of the network, from a whole building down to a branch.
@@ -62,6 +66,23 @@ def measure(matches: Matches, motion: Motion, grid: Grid) -> tuple[Nearness, np.
     return Nearness(value, matches.found * np.clip((matches.likeness - 0.3) / 0.4, 0, 1) * still / variance), still
 
 
+def to_scale(measured: Nearness, motion: Motion, view: View, traffic: Traffic) -> tuple[Nearness, Motion]:
+    """For a step that no sensor measured: the length at which parallax agrees with the network where that is surest.
+
+    That is at static returns. Tracked corners are mostly on trees, where the network is at its worst.
+    """
+    value, weight = measured
+    sure = (weight * value**2 > 25) & (value > 0) & view.solid & (traffic.share < 0.1)
+    if sure.mean() < 0.005:
+        return Nearness(value, np.zeros_like(weight)), motion
+    ratios, votes = (value * view.depth)[sure], ((_UNHEARD_VOTE + traffic.heard) / view.variance)[sure]
+    order = np.argsort(ratios)
+    factor = float(ratios[order][np.searchsorted(np.cumsum(votes[order]), votes.sum() / 2)])
+    pose = motion.before_from_after.copy()
+    pose[:3, 3] *= factor
+    return Nearness(value / factor, weight * factor**2), replace(motion, before_from_after=pose)
+
+
 def plausible(measured: Nearness, view: View, static: np.ndarray) -> Nearness:
     """Less the sky, what moves, and what would lie under the road, as reflections and pools of light seem to."""
     value, weight = measured
@@ -100,7 +121,8 @@ def correction(nearness: Nearness, view: View, heard: np.ndarray) -> tuple[np.nd
 
     # Traffic that goes our way has little parallax, and seems far. Low things therefore need much to be moved away.
     low = view.rise * view.depth < _TRAFFIC_OVER_CAMERA_M + 0.02 * view.depth
-    outlier = np.where(low & farther, np.float32(_OUTLIER_IF_TRAFFIC), _OUTLIER) * (variance + view.variance)
+    doubt = variance + view.variance
+    outlier = np.where(low & farther, np.minimum(_OUTLIER_IF_TRAFFIC * doubt, _MOST_IF_TRAFFIC**2), _OUTLIER * doubt)
     outlier *= 1 - (1 - _OUTLIER_IF_HEARD / _OUTLIER) * heard * (low & ~farther)  # it may be crossing
     sigmas = value**2 * weight
     trust = np.clip(value * view.depth / 0.3 - 0.5, 0, 1) * np.where(farther, sigmas / (sigmas + 16), 1) / variance

@@ -47,11 +47,11 @@ class _Past:
 
     frame: Frame  # small
     contrast: np.ndarray
-    pose: np.ndarray
     belief: Belief
     nearness: parallax.Nearness
     radar: RadarMemory
-    motion: Motion | None
+    motion: Motion | None = None
+    pose: np.ndarray = field(init=False)  # world_from_camera
 
 
 class Stream:
@@ -85,20 +85,20 @@ class Stream:
             guide = cv2.resize(single.depth, small.image.shape[1::-1], interpolation=cv2.INTER_NEAREST)
             motion = find_motion(past.frame, small, guide, past.motion)
         view = View.of(frame, single, grid, motion.before_from_after[:3, 3] if motion and not motion.standing else None)
-        pose, starts_path = _pose(frame, past, motion, seconds)
         nothing = parallax.Nearness(*np.zeros((2, *grid.shape), np.float32))
         belief = Belief(view.log_depth, view.variance)
-        now = _Past(small, contrast(small.image), pose, belief, nothing, RadarMemory(), motion)
+        now = _Past(small, contrast(small.image), belief, nothing, RadarMemory())
         depth, confidence, moving = single.depth, single.confidence, None
         if past and motion:
             moving = _advance(now, past, motion, seconds, view)
             depth, confidence = _at_full_size(single, frame, view, now.belief)
         now.belief = now.belief._replace(log_depth=np.where(view.solid, now.belief.log_depth, np.nan))
+        now.pose, starts_path = _pose(frame, past, now.motion, seconds)
         self._pasts[frame.frame_id] = now
         if len(self._pasts) > _MOST_CAMERAS:
             del self._pasts[next(iter(self._pasts))]
-        placed = replace(frame, world_from_camera=pose)
-        return StreamPrediction(depth, confidence, single.max_depth, placed, motion, starts_path, moving)
+        placed = replace(frame, world_from_camera=now.pose)
+        return StreamPrediction(depth, confidence, single.max_depth, placed, now.motion, starts_path, moving)
 
 
 def _pose(frame: Frame, past: _Past | None, motion: Motion | None, seconds: float | None) -> tuple[np.ndarray, bool]:
@@ -118,6 +118,9 @@ def _advance(now: _Past, past: _Past, motion: Motion, seconds: float | None, vie
     static = 1 - traffic.share
     matches = match(past.contrast, now.contrast, grid, motion.before_from_after, view.depth)
     measured, still = parallax.measure(matches, motion, grid)
+    if motion.source == "depth":
+        measured, motion = parallax.to_scale(measured, motion, view, traffic)
+    now.motion = motion
     keep = static * still if motion.standing else static
     now.nearness = parallax.gathered(
         parallax.plausible(measured, view, static), past.nearness, matches, motion, grid, keep

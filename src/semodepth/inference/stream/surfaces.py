@@ -24,7 +24,7 @@ class Surfaces:
     def density(self, values: np.ndarray) -> np.ndarray:
         """For each pixel, the sum of (H, W) values over its surface nearby, for each pixel of a cell's area."""
         levels, high, wide = self._shape
-        sums = np.bincount(self._cells, values.ravel(), levels * high * wide).astype(np.float32)
+        sums: np.ndarray = np.bincount(self._cells, values.ravel(), levels * high * wide).astype(np.float32)
         sums = cv2.filter2D(sums.reshape(levels, -1), -1, _KERNEL[:, None] * (2 / self._area))
         sums = cv2.sepFilter2D(sums.reshape(-1, wide), -1, _KERNEL, _KERNEL)
         near, far = (cv2.remap(sums, self._columns, self._rows + step, cv2.INTER_LINEAR) for step in (0, high))
