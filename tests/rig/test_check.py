@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -61,3 +63,8 @@ def test_a_file_name_need_not_be_utf_8(cli, tmp_path):
         (path := next((rig / folder).glob("0.*"))).rename(path.with_stem(name))
     for source in (rig, rig / f"image/{name}.png"):
         assert cli("check", source, "-o", tmp_path / f"{name}.png").code == 0
+
+
+def test_it_imports_neither_torch_nor_numba():
+    code = "import sys, semodepth.rig; assert not {'torch', 'numba'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
