@@ -8,10 +8,12 @@ from msgspec.structs import replace as changed
 
 import semodepth
 from semodepth.geometry import Returns
+from semodepth.geometry.upright import quarter_turned
+from semodepth.inference import from_network
 from semodepth.inputs import make_inputs
 from semodepth.nn import build_network
 from semodepth.nn.light.network import patch_grid
-from semodepth.nn.light.upsampling import upsample_by_likeness
+from semodepth.nn.light.upsampling import steepened, upsample_by_likeness
 from semodepth.simulation import simulate
 from semodepth.simulation.radar import Corruption, corrupt
 from semodepth.weights import load_network
@@ -60,7 +62,7 @@ def test_gradients_reach_the_radar_weights_and_not_the_encoder(network, street):
     assert all(value.grad is None for value in network.encoder.parameters())
 
 
-@pytest.mark.parametrize("scale", [0.75, 1.35])
+@pytest.mark.parametrize("scale", [0.5, 0.75, 1.35])
 def test_radar_sets_the_scale_of_the_world(street, scale):
     model, frame = semodepth.load(), street.frame
     scaled = replace(frame, returns=frame.returns.moved_to(frame.returns.points * (1, 1, scale)))
@@ -120,3 +122,46 @@ def test_upsampling_puts_an_edge_where_the_image_has_it():
     values = torch.nn.functional.avg_pool2d(looks / 6, 4)
     sharp = upsample_by_likeness(values, looks, torch.zeros_like(values))
     assert (sharp - looks / 6).abs().max() < 0.05
+
+
+def test_a_ramp_between_surfaces_gets_steeper_and_a_slope_stays():
+    place = torch.arange(40.0).expand(1, 1, 6, 40)
+    ramp, slope = (place - 19.5).sigmoid(), 0.08 * place
+    assert steepened(ramp).diff().max() > 1.4 * ramp.diff().max()
+    torch.testing.assert_close(steepened(slope)[..., 2:-2], slope[..., 2:-2])
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_turned_camera_gives_the_same_depth_turned(network, street, turns):
+    frame = street.frame
+    for _ in range(turns):
+        camera, points, up = quarter_turned(frame.camera, frame.returns.points, frame.up)
+        frame = replace(
+            frame, image=np.rot90(frame.image), returns=frame.returns.moved_to(points), camera=camera, up=up
+        )
+    upright, turned = (each.depth for each in from_network(network, precision="fp32").predict([street.frame, frame]))
+    assert np.quantile(np.abs(np.log(turned / np.rot90(upright, turns))), 0.99) < 0.01
+
+
+@pytest.mark.parametrize("shade", [0, 255])
+def test_a_blank_panel_with_returns_on_it_is_near(street, shade):
+    frame, camera = street.frame, street.frame.camera
+    (left, top), (right, bottom) = camera.project(np.array([[-1, -0.8, 7], [1, 1.2, 7]])).astype(int)
+    image = frame.image.copy()
+    image[top:bottom, left:right] = shade
+    on_it = Returns.from_projected(camera.to_image(np.array([[x, 0.8, 7] for x in (-0.7, -0.2, 0.3, 0.8)])))
+    depth = (
+        semodepth.load().predict(replace(frame, image=image, returns=Returns.merged([frame.returns[:80], on_it]))).depth
+    )
+    assert (depth[top:bottom, left:right] > 1.5 * 7).mean() < 0.05
+
+
+def test_noise_and_the_rigs_own_body_have_no_confidence(street):
+    model, frame = semodepth.load(), street.frame
+    noise = np.random.default_rng(0).integers(256, size=frame.image.shape, dtype=np.uint8)
+    assert model.predict(replace(frame, image=noise)).confidence.mean() < 0.2
+    mask = np.zeros(frame.image.shape[:2], bool)
+    mask[-30:] = True
+    confidence = model.predict(replace(frame, mask=mask)).confidence
+    assert not confidence[mask].any() and confidence[-60:-40].mean() > 0.5

@@ -11,6 +11,7 @@ from semodepth.nn.encoders import Normalise
 from semodepth.nn.light.decoder import GUIDE_PER_PATCH, LightDecoder
 from semodepth.nn.light.encoder import PatchEncoder
 from semodepth.nn.light.rays import levelled
+from semodepth.nn.light.upsampling import steepened
 from semodepth.nn.network import DepthOutput, Network
 
 SKY_LOGIT = 2.0  # beyond it a pixel is sky: a wrong sky hides an obstacle, so it takes more than an even chance
@@ -38,7 +39,8 @@ class LightNetwork(Network):
         decoded = self.decoder(self.encoder(pixels, rays), guide_image(pixels, grid), returns, rays, rig, size)
 
         low, high = self.config.min_depth, self.config.max_depth
-        depth = decoded.estimates[-1].exp().clamp(low, high * 0.999)
+        log_depth = decoded.estimates[-1].clamp(max=math.log(high))
+        depth = (steepened(log_depth) if self.config.geometry else log_depth).exp().clamp(low, high * 0.999)
         error_m = depth * F.interpolate(decoded.log_error, depth.shape[2:], mode="bilinear").exp()
         confidence = HALF_CONFIDENCE_M / (HALF_CONFIDENCE_M + error_m)
         if decoded.aligned is not None:

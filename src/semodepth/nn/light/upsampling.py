@@ -39,3 +39,17 @@ def _neighbourhoods(cells: Tensor) -> Tensor:
     frames = torch.arange(batch, device=cells.device)[:, None] * (height * width)
     table = cells.permute(0, 2, 3, 1).reshape(-1, channels)
     return table.index_select(0, (frames + index).flatten()).view(batch * height * width, -1, channels)
+
+
+def steepened(log_depth: Tensor) -> Tensor:
+    """A (B, 1, H, W) map with its ramps between a near and a far surface made steeper, so that fewer points fly.
+
+    Where five pixels span less than a tenth of the depth nothing changes, and an even slope stays as it is.
+    """
+    far, near = (sign * _largest_around(sign * log_depth) for sign in (1, -1))
+    steep = torch.lerp((far + near) / 2, log_depth, 3.0).maximum(near).minimum(far)
+    return torch.lerp(log_depth, steep, (10 * (far - near) - 1).clamp(0, 1))
+
+
+def _largest_around(values: Tensor) -> Tensor:
+    return F.max_pool2d(F.max_pool2d(values, (1, 5), 1, (0, 2)), (5, 1), 1, (2, 0))
