@@ -12,6 +12,8 @@ from semodepth.nn.blocks.cells import to_map
 from semodepth.nn.encoders import create_encoder
 from semodepth.nn.light.rays import cell_rays
 
+_USUAL_ASPECT = 1.85  # a wider image has had sky and near road cut off, so more of it is kept in detail
+
 
 class PatchEncoder(nn.Module):
     """Patch features of several blocks of a timm vision transformer."""
@@ -40,7 +42,8 @@ class PatchEncoder(nn.Module):
 
         halved = vit.patch_embed.proj(F.avg_pool2d(image, 2)).flatten(2).mT + _to_blocks(positions).mean(2)
         order = _nearest_the_horizon(cell_rays(rays, (rows // 2, columns // 2)))
-        count = max(1, round(self.detailed_share * order.shape[1]))
+        share = min(1, self.detailed_share * max(1, columns / rows / _USUAL_ASPECT))
+        count = max(1, round(share * order.shape[1]))
         detailed = _rows(_to_blocks(patches + positions), order[:, :count]).flatten(1, 2)
         features = self._encode(first, torch.cat([detailed, _rows(halved, order[:, count:])], 1))
         detailed = features[:, : 4 * count].unflatten(1, (count, 4))
