@@ -13,6 +13,7 @@ from semodepth.simulation.world import Body, Material, Road, World
 
 Scene = Literal["town", "car_park", "country", "motorway"]
 SCENE_SHARES: dict[Scene, float] = {"town": 0.42, "car_park": 0.1, "country": 0.18, "motorway": 0.3}
+_WOODED: dict[Scene, float] = {"town": 0.2, "car_park": 0.6, "country": 0.4, "motorway": 0.2}
 
 
 def build_world(
@@ -34,6 +35,8 @@ def build_world(
     world = World(road, rng, -15 - min(drive, 50), 220 + drive, backward)
     layout(world)
     _horizon(world)
+    if rng.random() < _WOODED[scene]:
+        _wood(world)
     return world
 
 
@@ -69,7 +72,7 @@ def _town(world: World) -> None:
                 objects.vehicle(world, along, side * (edge - 1.1), (side > 0) * pi + draw(-0.04, 0.04), 0, 0)
         if draw() < 0.65:
             for along in clear(spaced(world, 7, draw(10, 45))):
-                objects.tree(world, along, side * (edge + draw(0.8, walk + setback * 0.7)), draw(5, 13))
+                objects.tree(world, along, side * (edge + draw(0.8, walk + setback * 0.7)), _tree_height(world))
         if setback:
             kind, start = pick(world, ("wall", "railing", "railing", "hedge")), draw(world.start, 30)
             end = min([at - 6 for at in road.junctions if at > start] + [start + 90])
@@ -105,7 +108,8 @@ def _car_park(world: World) -> None:
         for along in spaced(world, 20, 35):
             objects.street_lamp(world, along, side * (aisle + 2.6), -side * 0.8, 6.5, lamp)
         for along in spaced(world, 5, 25):
-            objects.tree(world, along, side * pick(world, (aisle + 2.6, draw(27, 34), draw(27, 34))), draw(5, 13))
+            across = side * pick(world, (aisle + 2.6, draw(27, 34), draw(27, 34)))
+            objects.tree(world, along, across, _tree_height(world))
         for along in spaced(world, 30, 70):
             objects.building(world, along, side * draw(42, 60), (draw(15, 40), 20, draw(5, 25)))
         for along in spaced(world, 5, 60):
@@ -174,11 +178,29 @@ def _roadside(world: World, side: int, edge: float) -> None:
     """Open fields, scattered trees, a bank or a wood."""
     draw, gap = world.rng.uniform, pick(world, (5, 9, 25, 90))
     for along in spaced(world, 2, gap):
-        objects.tree(world, along, side * (edge + 2.5 + gap * 2 * draw() ** 2), draw(6, 17))
+        objects.tree(world, along, side * (edge + 2.5 + gap * 2 * draw() ** 2), _tree_height(world))
     for along in spaced(world, 2, gap * 1.5):
         objects.bush(world, along, side * (edge + draw(2.5, 9)), draw(0.7, 3))
     for along in spaced(world, 25, 60) if draw() < 0.35 else ():
         objects.mound(world, along, side * (edge + 14), (draw(50, 90), 24, draw(2, 7)))
+
+
+def _tree_height(world: World) -> float:
+    """Metres, from a young street tree to a full-grown one."""
+    return float(5 * 5 ** world.rng.random())
+
+
+def _wood(world: World) -> None:
+    """A belt of full-grown trees in the middle distance, behind whatever lines the road."""
+    draw, edge = world.rng.uniform, world.road.carriageways[-1][1] * (not world.road.bay_rows)
+    distance, slant, height = draw(40, 100), draw(-0.35, 0.35), draw(14, 28)
+    for bearing in np.arange(-1.2, 1.2, 4 / distance):
+        away = distance * np.exp(slant * bearing + draw(0, 0.3))
+        along, across = away * np.cos(bearing), away * np.sin(bearing)
+        if not edge or abs(across) > edge + 7:
+            objects.tree(world, along, across, height * draw(0.7, 1.15))
+            if draw() < 0.4:
+                objects.bush(world, along + 12, across * 1.4, draw(3, 6))
 
 
 def _horizon(world: World) -> None:
