@@ -19,7 +19,7 @@ FIGURES = [
     ("Singh et al.", {NUSCENES: "2179 / 4899", ZJU: "1980 / 4309"}, "JustDepth's table"),
 ]
 
-_BUNDLED_TRAINING_SCENES = ("scene-0523",)
+_BUNDLED_TRAINING_SCENES = ("scene-0081", "scene-0523", "scene-0935", "scene-1033")
 
 
 def benchmark_of(dataset: Dataset, chosen: range) -> str | None:
@@ -34,7 +34,7 @@ def benchmark_of(dataset: Dataset, chosen: range) -> str | None:
 
 
 def overlap_notes(dataset: Dataset, chosen: range) -> list[str]:
-    """The bundled weights saw some of nuScenes' official val split, which flatters any score that includes it."""
+    """The bundled weights saw these nuScenes scenes, some in the official val split, which flatters a score of them."""
     scenes = [scene for index in chosen if (scene := dataset.moment(index).sequence) in _BUNDLED_TRAINING_SCENES]
     names = ", ".join(sorted(set(scenes)))
     note = f"{len(scenes)} of these frames are from {names}, on which the bundled weights were trained."

@@ -164,7 +164,7 @@ def write_calibration(path: Path | str, calibration: Calibration) -> None:
         return {"rows": array.shape[0], "cols": array.shape[1], "data": array.ravel().tolist()}
 
     model, coefficients = ros_distortion(camera)
-    document = {
+    document: dict[str, object] = {
         "image_width": int(camera.width),
         "image_height": int(camera.height),
         "camera_matrix": matrix(camera.matrix),

@@ -15,7 +15,7 @@ def sun_glare(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def wet_lens(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Drops that blur and displace what is behind them."""
     height, width = image.shape[:2]
-    drops = np.zeros((height, width), np.float32)
+    drops: np.ndarray = np.zeros((height, width), np.float32)
     for _ in range(rng.integers(3, 30)):
         radius = width * rng.uniform(0.008, 0.07) * rng.uniform(0.4, 1)
         centre = int(rng.integers(width)), int(rng.integers(height))
@@ -44,7 +44,7 @@ def failure(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         (height // grain, 1),
         (1, width // grain),
     ]
-    pattern = rng.random((*cells[rng.integers(len(cells))], channels), np.float32)
+    pattern: np.ndarray = rng.random((*cells[rng.integers(len(cells))], channels), np.float32)
     pattern = cv2.resize(np.broadcast_to(pattern, (*pattern.shape[:2], 3)).copy(), (width, height))
     level = np.float32(rng.choice([0, 0.5, 0.5, 1, rng.random()]))
     return level + (pattern - level) * np.float32(rng.choice([1, rng.random(), rng.random() ** 3]))

@@ -1,6 +1,6 @@
 """The geometry of a training view: a random zoom, roll, mirroring and crop, with the frame turned upright."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import cv2
@@ -51,8 +51,8 @@ class Crop:
 
         turn = turn_matrix(rng.normal(0, ROLL_RAD) * (rng.random() < ROLLED)) @ upright
         linear = new_focal * turn / focal
-        intrinsics = (*size.tolist(), new_focal, new_focal, *new_centre.tolist())
-        camera = replace(Camera(*intrinsics), lens=source.lens, distortion=turned_distortion(source, turn))
+        (width, height), (cx, cy) = size.tolist(), new_centre.tolist()
+        camera = Camera(width, height, new_focal, new_focal, cx, cy, source.lens, turned_distortion(source, turn))
         return cls(camera, np.append(turn @ up[:2], up[2]), np.column_stack([linear, new_centre - linear @ centre]))
 
     def points(self, points: np.ndarray) -> np.ndarray:
