@@ -102,7 +102,8 @@ def test_sky_is_far_and_confidence_ranks_the_errors(street):
 
 @torch.no_grad()
 def test_the_resize_quirk_loses_returns_between_cell_centres(network, street):
-    quirky = build_network(changed(network.config, resize_quirk=True, scan_tiers=False, tokens=16), False).eval()
+    config = changed(network.config, resize_quirk=True, scan_tiers=False, tokens=16, geometry=False)
+    quirky = build_network(config, False).eval()  # the scale and the anchors would see every return
     quirky.load_state_dict(network.state_dict(), strict=False)
     frame = semodepth.Frame(street.frame.image[:56, :56], Returns.from_projected())
     with_radar = replace(frame, returns=Returns.from_projected([[1, 29, 15], [29, 43, 9]]))

@@ -7,6 +7,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import semodepth
+from semodepth.datasets import open_dataset
 
 STORED = Path(__file__).parent / "version_2"
 
@@ -16,6 +17,12 @@ def test_the_paper_networks_weights_give_the_depth_that_they_gave():
     frame = semodepth.Frame.from_arrays(saved["image"], saved["returns"], projected=True)
     depth = semodepth.load(STORED / "paper", "cpu", "fp32").predict(frame).depth
     np.testing.assert_allclose(depth, np.load(STORED / "paper.npy"), rtol=1e-3)
+
+
+def test_the_light_networks_weights_give_the_depth_and_confidence_that_they_gave():
+    """The geometry has constants beside its tensors, and stored weights rely on both."""
+    prediction = semodepth.load(STORED / "light", "cpu", "fp32").predict(open_dataset(STORED / "rig").sample(1).frame)
+    np.testing.assert_allclose([prediction.depth, prediction.confidence], np.load(STORED / "light.npy"), rtol=2e-3)
 
 
 def test_a_stopped_run_recognises_its_data_and_resumes(cli, tmp_path, monkeypatch):
