@@ -37,9 +37,10 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("light", [False, True])
-def test_a_run_stopped_at_every_step_ends_as_an_unbroken_one(recipe, tmp_path, monkeypatch, light):
-    settings = recipe(light, checkpoint_minutes=0, average=0.5, validation=[])  # steps end in mid-epoch
+@pytest.mark.parametrize(("light", "optimiser"), [(False, "adamw"), (True, "muon")])
+def test_a_run_stopped_at_every_step_ends_as_an_unbroken_one(recipe, tmp_path, monkeypatch, light, optimiser):
+    # Its steps end in mid-epoch.
+    settings = recipe(light, optimiser=optimiser, checkpoint_minutes=0, average=0.5, validation=[])
     train(settings, tmp_path / "whole")
     update, stopped = TrainingState.update, set()
 

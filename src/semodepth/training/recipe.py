@@ -61,6 +61,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: Amount = 1e-4
     schedule: Literal["paper", "cosine"] = "paper"
     weight_decay: Amount = 0.0

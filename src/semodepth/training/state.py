@@ -1,6 +1,7 @@
 """All that changes in a run, and its checkpoint: one safetensors file, replaced atomically."""
 
 import math
+from collections.abc import Container
 from copy import deepcopy
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from semodepth.errors import InputError
 from semodepth.io.atomic import write_files
 from semodepth.nn import Network
 from semodepth.training.fingerprint import Fingerprint
+from semodepth.training.muon import Muon, suits_muon
 from semodepth.training.recipe import Recipe
 from semodepth.weights import read_tensors
 from semodepth.weights.tensors import encode_tensors, mismatches, read_metadata
@@ -32,24 +34,25 @@ class TrainingState:
         self.trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
         self.statistics = _flattened_statistics(network)
         decayed = {name for name, value in self.trained.items() if value.ndim > 1 and not name.endswith("A_log")}
+        for_muon = {name for name in decayed if recipe.optimiser == "muon" and suits_muon(self.trained[name])}
         groups = [
-            {
-                "params": [value for name, value in self.trained.items() if (name in decayed) == decays],
-                "weight_decay": rate,
-            }
-            for decays, rate in ((True, recipe.weight_decay), (False, 0.0))
+            {"params": self._among(decayed - for_muon), "weight_decay": recipe.weight_decay},
+            {"params": self._among(self.trained.keys() - decayed), "weight_decay": 0.0},
         ]
-        self.optimiser = torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
+        self.optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, recipe.learning_rate, fused=True)]
+        if for_muon:
+            self.optimisers.append(Muon(self._among(for_muon), recipe.learning_rate, recipe.weight_decay))
         self.average_rate = 1 / max(1.0, recipe.average * steps)
         self.average = {name: value.detach().clone() for name, value in self.trained.items() if self.average_rate < 1}
 
     @torch.no_grad()
     def update(self, learning_rate: float, finite: Tensor) -> None:
         """Take a step along the gradients if the scalar `finite` is true, which only the device needs to know."""
-        self.optimiser.found_inf = (~finite).float()  # type: ignore[attr-defined]  # as GradScaler sets it
-        for group in self.optimiser.param_groups:
-            group["lr"] = learning_rate
-        self.optimiser.step()
+        for optimiser in self.optimisers:
+            optimiser.found_inf = (~finite).float()  # type: ignore[attr-defined]  # as GradScaler sets it
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate
+            optimiser.step()
         if self.average:
             rate = max(self.average_rate, 4 / (self.counters.step + 4))  # forget the first weights quickly
             torch._foreach_lerp_(list(self.average.values()), list(self.trained.values()), rate)
@@ -65,7 +68,7 @@ class TrainingState:
     def save(self, path: Path) -> None:
         tensors = self._weights()
         for name, parameter in self.trained.items():
-            tensors |= {f"{kind}/{name}": value for kind, value in self.optimiser.state[parameter].items()}
+            tensors |= {f"{kind}/{name}": value for kind, value in self._moments(parameter).items()}
         metadata = {"format_version": str(FORMAT_VERSION), "counters": msgspec.json.encode(self.counters).decode()}
         write_files({path: encode_tensors(tensors, metadata)})
 
@@ -85,10 +88,21 @@ class TrainingState:
                 weights[key].copy_(value)
             else:  # fused Adam wants its moments laid out like their parameter
                 like = self.trained[name]
-                self.optimiser.state[like][kind] = (
+                self._moments(like)[kind] = (
                     torch.empty_like(like).copy_(value) if value.ndim else value.to(like.device, copy=True)
                 )
         self.counters = msgspec.json.decode(metadata["counters"], type=Counters)
+
+    def _among(self, names: Container[str]) -> list[Tensor]:
+        return [value for name, value in self.trained.items() if name in names]
+
+    def _moments(self, parameter: Tensor) -> dict[str, Tensor]:
+        """The state of whichever optimiser moves a parameter."""
+        return next(
+            optimiser.state[parameter]
+            for optimiser in self.optimisers
+            if any(parameter is own for group in optimiser.param_groups for own in group["params"])
+        )
 
     def _weights(self) -> dict[str, Tensor]:
         parts = {"network": self.network.stored_state(), "average": self.average}
