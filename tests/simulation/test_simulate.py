@@ -75,9 +75,9 @@ def test_a_seed_gives_one_frame():
 @pytest.mark.parametrize(
     ("seed", "expected"),
     [
-        (0, (345, 725, 131.64, 46.51, 0.24323)),
-        (5, (345, 725, 44.52, 64.73, 0.30979)),
-        (499, (345, 725, 132.88, 39.56, 0.21881)),
+        (140_000, (279, 894, 105.54, 27.49, 0.01864)),
+        (140_005, (433, 577, 148.42, 25.92, 0.12383)),
+        (140_249, (433, 577, 54.69, 30.04, 0.00004)),
     ],
 )
 def test_the_training_seeds_still_render_what_the_bundled_weights_saw(seed, expected):

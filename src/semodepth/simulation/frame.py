@@ -61,7 +61,7 @@ def simulate(
     drawn = _choose(SCENE_SHARES, choices), _choose(LIGHT_SHARES, choices)
     scene, light = scene or drawn[0], light or drawn[1]
     camera = _draw_camera(width, height, choices)
-    world = build_world(scene, building, backward=choices.random() < _REAR_CAMERAS or rear)
+    world = build_world(scene, building, backward=choices.random() < _REAR_CAMERAS or rear, wooded=True)
     snapshot, world_from_ego = Snapshot(world), world.poses([world.ego], 0)[0]
 
     draw = choices.uniform

@@ -13,11 +13,17 @@ from semodepth.simulation.world import Body, Material, Road, World
 
 Scene = Literal["town", "car_park", "country", "motorway"]
 SCENE_SHARES: dict[Scene, float] = {"town": 0.42, "car_park": 0.1, "country": 0.18, "motorway": 0.3}
-_WOODED: dict[Scene, float] = {"town": 0.2, "car_park": 0.6, "country": 0.4, "motorway": 0.2}
+_WOOD_SHARES: dict[Scene, float] = {"town": 0.2, "car_park": 0.6, "country": 0.4, "motorway": 0.2}
 
 
 def build_world(
-    scene: Scene, rng: np.random.Generator, *, drive: float = 0, slope: float | None = None, backward: bool = False
+    scene: Scene,
+    rng: np.random.Generator,
+    *,
+    drive: float = 0,
+    slope: float | None = None,
+    backward: bool = False,
+    wooded: bool = False,
 ) -> World:
     """A scene furnished for a drive of so many metres from x = 0. `slope` is the rise for each metre on the way."""
     layout, bend, climb = _LAYOUTS[scene]
@@ -32,10 +38,10 @@ def build_world(
     road = Road(x, wave(bend, rng.uniform(25, 60) / bend), wave(climb, rng.uniform(40, 120)))
     if slope is not None:
         road = replace(road, z=slope * np.clip(x, 0, x[-2]))
-    world = World(road, rng, -15 - min(drive, 50), 220 + drive, backward)
+    world = World(road, rng, -15 - min(drive, 50), 220 + drive, backward, wooded)
     layout(world)
     _horizon(world)
-    if rng.random() < _WOODED[scene]:
+    if wooded and rng.random() < _WOOD_SHARES[scene]:
         _wood(world)
     return world
 
@@ -72,7 +78,7 @@ def _town(world: World) -> None:
                 objects.vehicle(world, along, side * (edge - 1.1), (side > 0) * pi + draw(-0.04, 0.04), 0, 0)
         if draw() < 0.65:
             for along in clear(spaced(world, 7, draw(10, 45))):
-                objects.tree(world, along, side * (edge + draw(0.8, walk + setback * 0.7)), _tree_height(world))
+                objects.tree(world, along, side * (edge + draw(0.8, walk + setback * 0.7)), _tree_height(world, 5, 13))
         if setback:
             kind, start = pick(world, ("wall", "railing", "railing", "hedge")), draw(world.start, 30)
             end = min([at - 6 for at in road.junctions if at > start] + [start + 90])
@@ -109,7 +115,7 @@ def _car_park(world: World) -> None:
             objects.street_lamp(world, along, side * (aisle + 2.6), -side * 0.8, 6.5, lamp)
         for along in spaced(world, 5, 25):
             across = side * pick(world, (aisle + 2.6, draw(27, 34), draw(27, 34)))
-            objects.tree(world, along, across, _tree_height(world))
+            objects.tree(world, along, across, _tree_height(world, 5, 13))
         for along in spaced(world, 30, 70):
             objects.building(world, along, side * draw(42, 60), (draw(15, 40), 20, draw(5, 25)))
         for along in spaced(world, 5, 60):
@@ -178,16 +184,17 @@ def _roadside(world: World, side: int, edge: float) -> None:
     """Open fields, scattered trees, a bank or a wood."""
     draw, gap = world.rng.uniform, pick(world, (5, 9, 25, 90))
     for along in spaced(world, 2, gap):
-        objects.tree(world, along, side * (edge + 2.5 + gap * 2 * draw() ** 2), _tree_height(world))
+        objects.tree(world, along, side * (edge + 2.5 + gap * 2 * draw() ** 2), _tree_height(world, 6, 17))
     for along in spaced(world, 2, gap * 1.5):
         objects.bush(world, along, side * (edge + draw(2.5, 9)), draw(0.7, 3))
     for along in spaced(world, 25, 60) if draw() < 0.35 else ():
         objects.mound(world, along, side * (edge + 14), (draw(50, 90), 24, draw(2, 7)))
 
 
-def _tree_height(world: World) -> float:
-    """Metres, from a young street tree to a full-grown one."""
-    return float(5 * 5 ** world.rng.random())
+def _tree_height(world: World, low: float, high: float) -> float:
+    """Metres. In a wooded scene, any tree may be full-grown."""
+    share = world.rng.random()
+    return float(5 * 5**share if world.wooded else low + (high - low) * share)
 
 
 def _wood(world: World) -> None:

@@ -105,6 +105,7 @@ class World:
     start: float  # along: the stretch that is furnished
     end: float
     backward: bool = False  # the ego vehicle drives towards -x, so that a camera that faces +x is a rear one
+    wooded: bool = False  # trees grow to 25 m, and a wood may stand behind the scene
     ego: Body = Body(0, 0, 0, 0, "", (0, 0, 0))  # noqa: RUF009  (immutable)
     bodies: list[Body] = field(default_factory=list)
     parts: list[tuple] = field(default_factory=list)

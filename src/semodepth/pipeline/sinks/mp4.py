@@ -59,9 +59,10 @@ class _Video:
         if self._stream is None:
             rate = Fraction(_TICKS_PER_S, self._step).limit_denominator(1001)
             self._stream = stream = self._container.add_stream("libx264", rate, _ENCODING)
-            stream.height, stream.width = captioned(picture, caption).shape[:2]
-            stream.pix_fmt = "yuv420p"
-            stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS_PER_S)
+            codec = stream.codec_context
+            codec.height, codec.width = captioned(picture, caption).shape[:2]
+            codec.pix_fmt = "yuv420p"
+            stream.time_base = codec.time_base = Fraction(1, _TICKS_PER_S)
             self._size = picture.shape[1], picture.shape[0]
         image = av.VideoFrame.from_ndarray(captioned(fitted(picture, self._size), caption), "rgb24")
         image.pts, image.time_base = self._now, Fraction(1, _TICKS_PER_S)
