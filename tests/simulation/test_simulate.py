@@ -77,7 +77,7 @@ def test_a_seed_gives_one_frame():
     [
         (140_000, (279, 894, 105.54, 27.49, 0.01864)),
         (140_005, (433, 577, 148.42, 25.92, 0.12383)),
-        (140_249, (433, 577, 54.69, 30.04, 0.00004)),
+        (140_249, (433, 577, 54.69, 30.04, 4.403e-5)),
     ],
 )
 def test_the_training_seeds_still_render_what_the_bundled_weights_saw(seed, expected):

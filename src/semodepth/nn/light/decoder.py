@@ -18,8 +18,9 @@ from semodepth.nn.light.points import Points
 from semodepth.nn.light.screen import GhostScreen
 from semodepth.nn.light.upsampling import upsample_by_likeness
 
-GUIDE_PER_PATCH = 8  # pixels of the guide image, and of the output, along a patch
+GUIDE_PER_PATCH = 8  # pixels of the guide image along a patch
 LOOKS = 4  # learned channels, beside colour, by which a pixel finds its cells
+SHARP_COLOUR_GAIN = 3.0  # more would print a surface's texture into its depth
 TYPICAL_LOG_DEPTH = 3.0  # 20 m
 TYPICAL_FOCAL_PATCHES = 36.0
 TYPICAL_PATCHES = 768  # in a training view
@@ -85,11 +86,13 @@ class LightDecoder(nn.Module):
         rig: Tensor,
         image_size: Size,
         disturbance: Tensor | None = None,
+        pixels: Tensor | None = None,
     ) -> Decoded:
         """Decode (B, h, w, C) patch features and a normalised (B, 3, 8h, 8w) guide image.
 
         Training adds a (B, 1, 2h, 2w) `disturbance` to the first estimate, like the errors that it makes on a new rig.
-        The features do not show it, so only the radar and the ground can undo it.
+        The features do not show it, so only the radar and the ground can undo it. Given the encoder's `pixels`, the
+        result has their resolution, and follows their edges more closely than in training.
         """
         grid = (patches.shape[1], patches.shape[2])
         directions, log_focal = _ray_features(rays, grid)
@@ -133,7 +136,10 @@ class LightDecoder(nn.Module):
             sky_logit, log_error = sky_logit - solid / 2, log_error + doubt
         estimate = estimate + log_scale
         hidden = self.looks(resized(self.to_finest(features), edges) + edges).float()
-        colour = F.avg_pool2d(guide, 2) if self.training else guide  # any resolution will do, and half is quicker
+        if pixels is not None:
+            colour = SHARP_COLOUR_GAIN * pixels
+        else:
+            colour = F.avg_pool2d(guide, 2) if self.training else guide  # any resolution will do, and half is quicker
         looks, sky_detail = resized(hidden, colour).split(LOOKS, 1)
         looks = torch.cat([colour * self.log_colour_gain.exp(), looks], 1)
         final, sky_logit = upsample_by_likeness(torch.cat([estimate, sky_logit], 1), looks, cell_logit).chunk(2, 1)

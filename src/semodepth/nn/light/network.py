@@ -36,11 +36,12 @@ class LightNetwork(Network):
         grid = patch_grid(size, self.config.tokens)
         pixels = _resampled(self.normalise(image), (grid[0] * self.encoder.patch, grid[1] * self.encoder.patch))
         rays = self.level(rays, rig)
-        decoded = self.decoder(self.encoder(pixels, rays), guide_image(pixels, grid), returns, rays, rig, size)
+        patches, guide, sharp = self.encoder(pixels, rays), guide_image(pixels, grid), self.config.geometry
+        decoded = self.decoder(patches, guide, returns, rays, rig, size, pixels=pixels if sharp else None)
 
         low, high = self.config.min_depth, self.config.max_depth
         log_depth = decoded.estimates[-1].clamp(max=math.log(high))
-        depth = (steepened(log_depth) if self.config.geometry else log_depth).exp().clamp(low, high * 0.999)
+        depth = (steepened(log_depth) if sharp else log_depth).exp().clamp(low, high * 0.999)
         error_m = depth * F.interpolate(decoded.log_error, depth.shape[2:], mode="bilinear").exp()
         confidence = HALF_CONFIDENCE_M / (HALF_CONFIDENCE_M + error_m)
         if decoded.aligned is not None:

@@ -17,17 +17,17 @@ def upsample_by_likeness(values: Tensor, looks: Tensor, cell_logit: Tensor) -> T
     keys = F.avg_pool2d(looks, factor)
     # |pixel|^2 is the same for all of a pixel's cells, so the softmax needs only 2 pixel.cell - |cell|^2.
     cells = _neighbourhoods(torch.cat([2 * keys, cell_logit - keys.square().sum(1, keepdim=True), values], 1))
-    keys, bias, values = cells.split([looks.shape[1], 1, channels], 2)
-    pixels = looks.reshape(batch, -1, height, factor, width, factor).permute(0, 2, 4, 3, 5, 1)
-    pixels = pixels.reshape(batch * height * width, factor * factor, -1)
+    keys, values = cells.split([looks.shape[1] + 1, channels], 2)
+    pixels = torch.cat([looks, torch.ones_like(looks[:, :1])], 1).reshape(batch, -1, height, factor, width, factor)
+    pixels = pixels.permute(0, 2, 4, 1, 3, 5).reshape(batch * height * width, -1, factor * factor)
 
     offsets = torch.arange(-REACH, REACH + 1, device=looks.device)
-    along = ((torch.arange(factor, device=looks.device)[:, None] + 0.5) / factor - 0.5 - offsets).square()
-    apart = (along[:, None, :, None] + along[None, :, None, :]).reshape(factor * factor, -1)
+    along = ((torch.arange(factor, device=looks.device) + 0.5) / factor - 0.5 - offsets[:, None]).square()
+    apart = (along[:, None, :, None] + along[None, :, None, :]).reshape(-1, factor * factor)
     with torch.autocast(looks.device.type, enabled=False):
-        logits = torch.baddbmm(bias.mT - 0.5 * apart, pixels, keys.mT)
-        mixed = (logits.softmax(-1) @ values).view(batch, height, width, factor, factor, channels)
-    return mixed.permute(0, 5, 1, 3, 2, 4).reshape(batch, channels, height * factor, width * factor)
+        shares = (keys @ pixels).sub_(0.5 * apart).softmax(1)  # twice as fast as along a short last axis
+        mixed = (values.mT @ shares).view(batch, height, width, channels, factor, factor)
+    return mixed.permute(0, 3, 1, 4, 2, 5).reshape(batch, channels, height * factor, width * factor)
 
 
 def _neighbourhoods(cells: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ def _neighbourhoods(cells: Tensor) -> Tensor:
 def steepened(log_depth: Tensor) -> Tensor:
     """A (B, 1, H, W) map with its ramps between a near and a far surface made steeper, so that fewer points fly.
 
-    Where five pixels span less than a tenth of the depth nothing changes, and an even slope stays as it is.
+    Where the pixels around span less than a tenth of the depth nothing changes, and an even slope stays as it is.
     """
     far, near = (sign * _largest_around(sign * log_depth) for sign in (1, -1))
     steep = torch.lerp((far + near) / 2, log_depth, 3.0).maximum(near).minimum(far)
@@ -52,4 +52,9 @@ def steepened(log_depth: Tensor) -> Tensor:
 
 
 def _largest_around(values: Tensor) -> Tensor:
-    return F.max_pool2d(F.max_pool2d(values, (1, 5), 1, (0, 2)), (5, 1), 1, (2, 0))
+    """Over 5 columns but only 3 rows, since the far road recedes fast up the image. Faster than `max_pool2d`."""
+    values = F.pad(values, (2, 2, 1, 1), mode="replicate")
+    for axis, step in ((2, 1), (2, 1), (3, 1), (3, 1), (3, 2)):
+        length = values.shape[axis] - step
+        values = torch.maximum(values.narrow(axis, 0, length), values.narrow(axis, step, length))
+    return values
