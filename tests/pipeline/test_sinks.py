@@ -23,7 +23,11 @@ def test_a_video_is_h264_keeps_time_through_a_lost_frame_and_labels_cameras(tmp_
     moments = [("left", 7), ("left", 7.5), ("left", 8.5), ("left", 9), ("the right", 7), ("the right", 7.5)]
     with av.open(write(tmp_path / "a.mp4", moments)) as video:
         frames = list(video.decode(video=0))
-        assert (video.streams.video[0].codec_context.name, frames[0].format.name, video.duration) == ("h264", "yuv420p", 3.5e6)
+        assert (video.streams.video[0].codec_context.name, frames[0].format.name, video.duration) == (
+            "h264",
+            "yuv420p",
+            3.5e6,
+        )
     assert [frame.time for frame in frames] == [0, 0.5, 1.5, 2, 2.5, 3]
     captions = np.array([frame.to_ndarray(format="gray")[:22] for frame in frames], int)
     assert np.abs(captions[3] - captions[0]).max() < 60 < np.abs(captions[4] - captions[0]).max()

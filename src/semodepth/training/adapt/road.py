@@ -8,6 +8,7 @@ import numpy as np
 from semodepth.geometry import Camera
 
 STEEP = 0.06  # the slope below the horizon from which a point's height hardly depends on the camera's pitch
+TRAFFIC_RANGE_M = 40.0
 _SAMPLED_ROWS = 60
 
 
@@ -38,9 +39,17 @@ class Road(NamedTuple):
 
     def depth(self) -> np.ndarray:
         """(H, W) metres to the road, and a huge number above its horizon."""
+        return self.height_m / self._slopes().clip(1e-6)
+
+    def traffic_band(self) -> np.ndarray:
+        """(H, W) bool: the pixels around the horizon, in which a car some way off would be seen."""
+        slopes = self._slopes()
+        return (slopes > -0.025) & (slopes < 0.1)
+
+    def _slopes(self) -> np.ndarray:
+        """(H, W) metres that each pixel's ray falls for each metre of depth."""
         size = self.camera.width, self.camera.height
         coarse = self.camera.resized(*(side // 4 + 1 for side in size))
         pixels = np.indices((coarse.width, coarse.height), np.float64).T.reshape(-1, 2)
         slope = self._replace(camera=coarse).below_camera(np.column_stack([pixels, np.ones(len(pixels))]))
-        slope = cv2.resize(np.nan_to_num(slope).reshape(coarse.height, coarse.width).astype(np.float32), size)
-        return self.height_m / slope.clip(1e-6)
+        return cv2.resize(np.nan_to_num(slope).reshape(coarse.height, coarse.width).astype(np.float32), size)

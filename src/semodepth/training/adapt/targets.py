@@ -21,7 +21,7 @@ from semodepth.training.adapt.evidence import (
     without_traffic,
 )
 from semodepth.training.adapt.frames import Choice
-from semodepth.training.adapt.road import Road
+from semodepth.training.adapt.road import TRAFFIC_RANGE_M, Road
 from semodepth.training.data import Subset
 
 log = logging.getLogger(__name__)
@@ -104,14 +104,16 @@ def training_set(dataset: Dataset, measured: Sequence[Measured]) -> Targeted:
         road = measured_road(road, depths, corners) if height_m is None else road._replace(height_m=height_m)
         corners = without_traffic(road, depths, corners)
         shared = Correction(depths, corners, CAMERA_REACH)
-        farthest = np.minimum(ROAD_MARGIN * road.depth(), SKY_M - 1)
+        farthest, lanes = np.minimum(ROAD_MARGIN * road.depth(), SKY_M - 1), road.traffic_band()
         for each, own in zip(frames, corners, strict=True):
             depth = shared(each.depth)
             own = np.concatenate([own, trusted_returns(each.returns, depth, road)])
             depth = np.minimum(Correction([depth], [own], FRAME_REACH)(depth), farthest)
             sky = each.sky & (farthest > each.depth)
             points[each.index] = own.astype(np.float32)
-            maps[each.index] = np.where(sky, SKY_M, depth * each.confident).astype(np.float16)
+            # Traffic is what the model is least sure of. Taught only the background, it would learn to overlook it.
+            taught = np.where(lanes, depth < TRAFFIC_RANGE_M, each.confident)
+            maps[each.index] = np.where(sky, SKY_M, depth * taught).astype(np.float16)
     return Targeted(dataset, points, maps)
 
 
