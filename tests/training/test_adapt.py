@@ -67,13 +67,16 @@ def test_targets_correct_a_model_of_the_wrong_scale_and_keep_its_sky(drive):
 def test_doubted_traffic_is_taught_and_the_background_that_may_hide_it_is_not(drive):
     dataset = open_dataset(drive, Selection())
     true = {dataset.name(index): dataset.sample(index, dense=True).dense for index in range(len(dataset))}
-    horizon = round(dataset.sample(0).frame.camera.cy)
-    confidence = np.full((180, 320), 0.8, np.float32)
-    confidence[horizon - 1 : horizon + 3, ::2] = 0.1
-    model = SimpleNamespace(predict=lambda frame: Prediction(np.minimum(true[frame.name], 100), confidence, 120))
+    first = dataset.sample(0).frame
+    horizon = round(first.camera.cy + first.camera.fy * first.up[2])
+    band, confidence = slice(horizon - 1, horizon + 3), np.full((180, 320), 0.8, np.float32)
+    confidence[band, 60:] = 0.1
+    for depth in true.values():
+        depth[band, :60] = 90  # the model overlooks what stands there
+    model = SimpleNamespace(predict=lambda frame: Prediction(np.minimum(true[frame.name], 120), confidence, 120))
     sample = training_set(dataset, measure(dataset, choose_frames(dataset, 4)[0], model)).sample(0, dense=True)
-    depth, taught = (each[horizon - 1 : horizon + 3] for each in (true[sample.frame.name], sample.dense > 0))
-    assert taught[depth < 30].mean() > 0.95 and taught[depth > 50].mean() < 0.05
+    depth, taught = true[sample.frame.name][band], sample.dense[band] > 0
+    assert taught[depth < 30].mean() > 0.95 and taught[:, :60].mean() < 0.05
 
 
 def test_a_point_corrects_its_own_surface_and_not_the_background():

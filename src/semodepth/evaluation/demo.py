@@ -15,7 +15,7 @@ from semodepth.io.guard import refuse_to_spoil
 from semodepth.io.images import write_image
 from semodepth.simulation import simulate
 
-SEED = 100_012  # far from the seeds that the bundled weights were trained on
+SEED = 70_009  # the bundled weights were not trained on it
 
 
 class Demo(NamedTuple):
