@@ -151,3 +151,10 @@ def test_bundled_weights_have_names_which_a_local_folder_overrides(folder, monke
     assert locate("simulated") == folder
     save_weights("default", tiny(), "")
     assert locate("default") == Path("default") and locate(None) == BUNDLED
+
+
+def test_the_simulated_weights_are_the_default_network_under_another_licence():
+    default, simulated = locate("default"), locate("simulated")
+    assert load_network("simulated").config == load_network().config
+    assert "under Apache 2.0" in (simulated / "README.md").read_text()
+    assert sum((folder / "model.safetensors").stat().st_size for folder in (default, simulated)) < 30e6

@@ -20,7 +20,7 @@ from semodepth.nn.light.upsampling import upsample_by_likeness
 
 GUIDE_PER_PATCH = 8  # pixels of the guide image along a patch
 LOOKS = 4  # learned channels, beside colour, by which a pixel finds its cells
-SHARP_COLOUR_GAIN = 3.0  # more would print a surface's texture into its depth
+SHARP_COLOUR_GAIN = 1.8  # in place of the learned one; more would print a surface's texture into its depth
 TYPICAL_LOG_DEPTH = 3.0  # 20 m
 TYPICAL_FOCAL_PATCHES = 36.0
 TYPICAL_PATCHES = 768  # in a training view
@@ -138,10 +138,10 @@ class LightDecoder(nn.Module):
         hidden = self.looks(resized(self.to_finest(features), edges) + edges).float()
         if pixels is not None:
             colour = SHARP_COLOUR_GAIN * pixels
-        else:
-            colour = F.avg_pool2d(guide, 2) if self.training else guide  # any resolution will do, and half is quicker
+        else:  # any resolution will do, and half is quicker
+            colour = (F.avg_pool2d(guide, 2) if self.training else guide) * self.log_colour_gain.exp()
         looks, sky_detail = resized(hidden, colour).split(LOOKS, 1)
-        looks = torch.cat([colour * self.log_colour_gain.exp(), looks], 1)
+        looks = torch.cat([colour, looks], 1)
         final, sky_logit = upsample_by_likeness(torch.cat([estimate, sky_logit], 1), looks, cell_logit).chunk(2, 1)
         return Decoded([*estimates, estimate, final], 2 * (sky_logit + sky_detail), log_error - 2, aligned, choice)
 
