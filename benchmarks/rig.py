@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from semodepth import Prediction
 from semodepth.datasets import Selection, open_dataset
 from semodepth.datasets.base import Moment, RawDataset
 from semodepth.frame import Capture
@@ -123,7 +124,7 @@ def recorded(folder, predict):
         errors = []
         for sample in samples:
             columns, rows, metres = sample.truth[sample.truth[:, 2] < 80].T
-            errors.append(np.abs(remembered(sample.frame)[rows.astype(int), columns.astype(int)] - metres).mean())
+            errors.append(np.abs(remembered(sample.frame).depth[rows.astype(int), columns.astype(int)] - metres).mean())
         print(f"  error: {estimate}; the LiDAR gives {np.mean(errors):.1f} m on the same frames")
         seen = [replace(s, lidar=dataset.capture(s.index, lidar=True).sweep()) for s in sound[::3]]
         print(f"  height: {road.height_m}; the LiDAR gives {road_in_points(seen, lidar=True).height_m.value:.2f} m")
@@ -148,7 +149,8 @@ def spoilt_depth(frames, seed):
         rng, depth = np.random.default_rng([seed, int(frame.name)]), frames[int(frame.name)].depth
         log = cv2.GaussianBlur(np.log(np.minimum(depth, 120) / 12), (0, 0), 1.5) * power + rng.normal(bias, 0.1)
         local = cv2.resize(rng.normal(0, 0.12, (5, 12)), log.shape[::-1], interpolation=cv2.INTER_CUBIC)
-        return (12 * np.exp(log + local * np.clip(log + 0.5, 0.15, 1.5))).astype(np.float32)
+        depth = 12 * np.exp(log + local * np.clip(log + 0.5, 0.15, 1.5))
+        return Prediction(depth.astype(np.float32), None, 120)
 
     return predict
 

@@ -17,7 +17,6 @@ from semodepth.geometry import Returns
 from semodepth.geometry.upright import IMAGE_UP, quarter_turned
 from semodepth.inference import from_network
 from semodepth.nn import RadarModulatedMamba
-from semodepth.nn.light.network import HALF_CONFIDENCE_M
 from semodepth.weights import load_network
 
 CAP_M = 80
@@ -37,7 +36,7 @@ def mae(depth, truth):
 def confidence(model, sample, rng):
     prediction, truth = model.predict(sample.frame), sample.truth[sample.truth[:, 2] < CAP_M]
     truth = truth[~at(prediction.sky, truth)]
-    expected = HALF_CONFIDENCE_M / at(prediction.confidence, truth) - HALF_CONFIDENCE_M
+    expected = at(prediction.expected_error_m, truth)
     return {"error, m": mae(prediction.depth, truth), "expected error, m": expected.mean()}
 
 

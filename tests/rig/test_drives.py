@@ -11,6 +11,7 @@ import semodepth.rig
 from semodepth.datasets import Selection, open_dataset
 from semodepth.io.calibration import read_calibration, write_calibration
 from semodepth.io.images import read_image
+from semodepth.rig.depth_error import estimate_depth_error
 from semodepth.rig.estimates import Estimate, Unknown, combined
 from semodepth.rig.measurement import measure
 from semodepth.rig.stations import NewViews
@@ -30,7 +31,7 @@ def drive():
 @pytest.fixture
 def predict(drive, monkeypatch):
     def predict(frame):
-        return 1.3 * np.minimum(drive[1][int(frame.name)].depth, 100)
+        return semodepth.Prediction(1.3 * np.minimum(drive[1][int(frame.name)].depth, 100), None, 130)
 
     monkeypatch.setattr(semodepth.rig, "predictor", lambda *_: predict)
     return predict
@@ -93,6 +94,18 @@ def test_without_times_it_says_what_it_cannot_tell(cli, drive, predict, tmp_path
     values = json.loads(cli("calibrate", rig, "-o", tmp_path / "new.yaml", "--json").out)["values"]
     assert {"camera_height_m", "radar_accuracy"} <= {value["name"] for value in values if value["value"] is None}
     assert read_calibration(tmp_path / "new.yaml").camera_height_m is None
+
+
+def test_withheld_returns_never_promise_more_than_the_models_confidence(drive, predict, tmp_path):
+    (rig := rig_with(tmp_path / "rig", drive[1])).joinpath("times.csv").unlink()
+    dataset = open_dataset(rig, Selection())
+    stations = read_stations(dataset, list(range(8)), predict)
+
+    def doubting(frame):
+        return replace(predict(frame), confidence=np.full(frame.image.shape[:2], 2 / (2 + 30), np.float32))
+
+    error = estimate_depth_error(stations, lambda index: dataset.sample(index).frame, doubting)
+    assert error.mae_mm == pytest.approx(30_000, rel=1e-3) and "confidence" in error.evidence
 
 
 def test_calibrate_declines_and_never_replaces_its_input(cli, drive, predict, tmp_path):

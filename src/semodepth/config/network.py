@@ -10,6 +10,7 @@ from semodepth.errors import InputError
 Modulation = Literal["none", "horizon", "readout", "both"]
 Count = Annotated[int, msgspec.Meta(ge=1, le=2048)]
 Metres = Annotated[float, msgspec.Meta(gt=0, le=1e5)]
+HALF_CONFIDENCE_M = 2.0  # the expected error at which a network's confidence is one half
 
 
 class NetworkConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn, Protocol, cast, overload
 import numpy as np
 
 from semodepth.config import NetworkConfig
+from semodepth.config.network import HALF_CONFIDENCE_M
 from semodepth.errors import InputError
 from semodepth.frame import Frame
 from semodepth.geometry.upright import quarter_turns
@@ -40,6 +41,12 @@ class Prediction:
     def sky(self) -> np.ndarray:
         """(H, W) bool: the pixels at the far end of the range, which are sky or too far to measure."""
         return self.depth >= 0.9999 * self.max_depth
+
+    @property
+    def expected_error_m(self) -> np.ndarray | None:
+        """(H, W) float32: the error that `confidence` stands for. It is infinite where that is 0."""
+        with np.errstate(divide="ignore"):
+            return None if self.confidence is None else HALF_CONFIDENCE_M / self.confidence - HALF_CONFIDENCE_M
 
     def points(self, axes: Axes = "camera") -> PointCloud:
         """The depth as coloured points in the "camera", "rig" or "world" frame, without sky, the mask and outlines."""

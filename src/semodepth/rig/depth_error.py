@@ -36,27 +36,35 @@ def estimate_depth_error(
 ) -> DepthError | Unknown:
     """The relative error at the evidence, times the mean depth of the view. `read` gives a station's whole frame.
 
-    Triangulated corners are the better evidence. Without them, some of the returns are withheld from the model.
+    Triangulated corners are the better evidence. Without them, some of the returns are withheld from the model. They
+    show nothing of the places that the radar misses, so the model's confidence then sets a floor.
     """
     chosen = [stations[place] for place in spread(range(len(stations)), _FRAMES)]
     counts = np.array([len(_corners(station)) for station in chosen])
     by_corners = counts.sum() >= _FEWEST_POINTS and np.mean(counts > 0) >= 0.5
-    depths, errors = [], []
+    depths, errors, doubts = [], [], []
     for station in track(chosen, "Scoring", len(chosen)):
         frame, withheld = (read(station.index), None) if by_corners else _withhold(read(station.index))
-        depth = resized(predict(frame), station.camera)
+        prediction = predict(frame)
+        depth = resized(prediction.depth, station.camera)
         sampled = station.sample(depth)
-        depths.append(sampled[_is_scored(station, sampled), 2])
+        sampled = sampled[_is_scored(station, sampled)]
+        depths.append(sampled[:, 2])
+        if (expected := prediction.expected_error_m) is not None:
+            doubts += list(_look_up(resized(expected, station.camera), station.camera.project(sampled)))
         errors.append(_at_corners(station, depth) if withheld is None else _at_returns(station, depth, withheld))
     first, second = np.concatenate(errors).T
     if len(first) < _FEWEST_POINTS or not sum(map(len, depths)):
         return Unknown("too few corners could be triangulated, and there are too few returns to withhold")
+    mean_depth = np.concatenate(depths).mean()
     if by_corners:  # less the corners' own noise
         relative = np.sqrt(max(first.mean() ** 2 - 2 / np.pi * second.mean() ** 2, first.mean() ** 2 / 4))
+        evidence = "triangulated corners"
     else:
-        relative = np.hypot(np.median(first), second.mean())
-    evidence = "triangulated corners" if by_corners else "withheld returns"
-    return DepthError(float(1000 * relative * np.concatenate(depths).mean()), float(relative), len(first), evidence)
+        relative, evidence = np.hypot(np.median(first), second.mean()), "withheld returns"
+        if doubts and (floor := np.minimum(doubts, _FARTHEST_M).mean() / mean_depth) > relative:
+            relative, evidence = floor, "withheld returns and the model's own confidence"
+    return DepthError(float(1000 * relative * mean_depth), float(relative), len(first), evidence)
 
 
 def _is_scored(station: Station, points: np.ndarray) -> np.ndarray:

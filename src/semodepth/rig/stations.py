@@ -9,10 +9,10 @@ import numpy as np
 
 from semodepth.frame import Frame
 from semodepth.geometry import Camera, Returns, rescaled
-from semodepth.inference import load
+from semodepth.inference import Prediction, load
 from semodepth.motion import Motion, Tracks, Triangulated, rig_velocity
 
-Predict = Callable[[Frame], np.ndarray]  # (H, W) metres
+Predict = Callable[[Frame], Prediction]
 
 FEWEST_STATIONS, MOST_STATIONS = 8, 28
 _MOST_PIXELS = 600_000
@@ -61,7 +61,7 @@ class Station:
 def predictor(weights: str | None = None, device: str | None = None, precision: str = "auto") -> Predict:
     """The model is loaded at the first call, since a short or broken recording never needs it."""
     model = cache(lambda: load(weights, device, precision))
-    return lambda frame: model().predict(frame).depth
+    return lambda frame: model().predict(frame)
 
 
 def shrunk(frame: Frame) -> Frame:

@@ -129,7 +129,7 @@ def read_stations(dataset: Dataset, indices: list[int], predict: Predict) -> lis
         index, reading, neighbour = each.result()
         whole, frame = reading.frame, shrunk(reading.frame)
         if whole.camera is not None and frame.camera is not None:
-            depth = resized(predict(without_radar(whole)), frame.camera)
+            depth = resized(predict(without_radar(whole)).depth, frame.camera)
             lidar = None if reading.truth is None else whole.camera.unproject(reading.truth)
             up = IMAGE_UP if frame.up is None else frame.up
             stations.append(Station(index, frame, frame.camera, depth, lidar, neighbour and shrunk(neighbour), up))

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from semodepth.config.network import HALF_CONFIDENCE_M
 from semodepth.frame import Frame
 from semodepth.inference.cloud import level_axes
 from semodepth.inference.model import Prediction
@@ -37,7 +38,7 @@ class View:
             solid &= grid.reduced(frame.mask.astype(np.uint8)) == 0
         std = np.full_like(depth, _USUAL_STD)
         if prediction.confidence is not None:
-            error_m = 2 / np.fmax(grid.reduced(prediction.confidence), 0.02) - 2
+            error_m = HALF_CONFIDENCE_M * (1 / np.fmax(grid.reduced(prediction.confidence), 0.02) - 1)
             std *= (np.clip(1.25 * error_m / depth, 0.03, 0.6) / _USUAL_STD) ** _TRUST_IN_CONFIDENCE
         up = level_axes(frame.up)[2]
         if travel is not None and abs(slope := up @ (way := travel / np.linalg.norm(travel))) < _STEEPEST_SLOPE:

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from semodepth.config import LightConfig
+from semodepth.config.network import HALF_CONFIDENCE_M
 from semodepth.nn.blocks.cells import Size
 from semodepth.nn.encoders import Normalise
 from semodepth.nn.light.decoder import GUIDE_PER_PATCH, LightDecoder
@@ -15,7 +16,6 @@ from semodepth.nn.light.upsampling import steepened
 from semodepth.nn.network import DepthOutput, Network
 
 SKY_LOGIT = 2.0  # beyond it a pixel is sky: a wrong sky hides an obstacle, so it takes more than an even chance
-HALF_CONFIDENCE_M = 2.0  # the expected error at which confidence is one half
 
 
 class LightNetwork(Network):
