@@ -129,6 +129,13 @@ def test_adapted_weights_are_kept_only_if_they_are_better(cli, command, tmp_path
     assert "already exists" in cli(*command).err
 
 
+def test_a_drive_with_no_measured_distance_is_declined(cli, command, tmp_path):
+    for name in ("times.csv", "poses.csv"):
+        (tmp_path / "drive" / name).unlink()
+    declined = cli(*command)
+    assert declined.code == 1 and "poses, or from times" in declined.err and not (tmp_path / "out").exists()
+
+
 def test_a_parked_rig_is_declined(cli, command, tmp_path):
     shutil.rmtree(tmp_path / "drive")
     write_drive(tmp_path / "drive", Drive(1, parked=True, **SMALL | {"width": 160, "height": 90}), truth=False)

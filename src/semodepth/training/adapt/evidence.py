@@ -26,7 +26,6 @@ BODY_HEIGHTS_M = (0.4, 0.7, 1.0)  # over the road, where any road user is solid
 class Parallax(NamedTuple):
     points: np.ndarray  # (N, 3) columns, rows and metres of static corners
     up: np.ndarray  # (3,) square to the direction of travel
-    is_metric: bool  # False where the distance travelled had to come from the model's own depth
 
 
 def depth_at(depth: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -41,6 +40,7 @@ def measure_parallax(frame: Frame, neighbours: Sequence[Frame], depth: np.ndarra
     Traffic that drives along its line of sight triangulates cleanly to a wrong depth, which is often under the road.
     """
     pairs = [pair for other in neighbours if (pair := triangulate_frames(other, frame, depth))]
+    pairs = [pair for pair in pairs if pair[0].source != "depth"]  # a distance from the model cannot judge the model
     points = np.concatenate([np.empty((0, 3)), *(found.reliable(MOST_RELATIVE_STD).points for _, found in pairs)])
     if not len(points):
         return None
@@ -54,7 +54,7 @@ def measure_parallax(frame: Frame, neighbours: Sequence[Frame], depth: np.ndarra
     points = road._replace(height_m=height_m).over(
         points[np.abs(ratios - scale) < MOST_DISAGREEMENT], GUESSED_ROAD_MARGIN
     )
-    return Parallax(points.astype(np.float32), road.up, all(motion.source != "depth" for motion, _ in pairs))
+    return Parallax(points.astype(np.float32), road.up)
 
 
 def measured_road(road: Road, depths: Sequence[np.ndarray], corners: Sequence[np.ndarray]) -> Road:

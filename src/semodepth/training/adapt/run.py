@@ -1,6 +1,5 @@
 """Measure a drive, fine-tune on it, and keep the result only if it is better on frames that were held out."""
 
-import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,8 +26,6 @@ from semodepth.training.trainer import Trainer
 from semodepth.training.validation import Validated, metrics_of
 from semodepth.weights import load_network, save_weights
 from semodepth.weights.folder import CARD, locate
-
-log = logging.getLogger(__name__)
 
 FRAMES, STEPS, BATCH, VIEWS = 40, 150, 4, 2
 FEWEST_FRAMES = 3  # to train on, and to judge by
@@ -86,13 +83,9 @@ def adapt(
             if len(measured[-1]) < FEWEST_FRAMES:
                 raise InputError(
                     f"{data}: only {len(measured[-1])} of {len(choices)} {name} frames have enough parallax. Adapting "
-                    "needs consecutive frames from a rig that moves, to the end of the recording, past visible texture."
+                    "needs consecutive frames from a rig that moves, to the end of the recording, past visible "
+                    "texture. The distance travelled must come from poses, or from times and raw Doppler."
                 )
-        if not all(each.parallax.is_metric for each in measured[1]):
-            log.warning(
-                "Some frames have neither poses nor times and raw Doppler, so their scale is the model's own. "
-                "Adapting can then correct the shape of the depth, but not its scale."
-            )
         sets = [training_set(dataset, measured[1])], [(HELD_OUT, held_out_set(dataset, measured[0]))]
         del model, measured
         with standard_tensors(), tempfile.TemporaryDirectory(prefix="semodepth-adapt-") as scratch:
