@@ -63,7 +63,7 @@ class Run:
         )
         if single.confidence is not None:
             columns, rows = sample.truth[sample.truth[:, 2] < 80, :2].astype(int).T
-            self.errors.append([np.mean(2 / p.confidence[rows, columns].clip(0.02) - 2) for p in pair])
+            self.errors.append([p.expected_error_m[rows, columns].clip(max=98).mean() for p in pair])
         return pair
 
     def changes(self):

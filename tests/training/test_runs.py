@@ -37,7 +37,7 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize(("light", "optimiser"), [(False, "adamw"), (True, "muon")])
+@pytest.mark.parametrize(("light", "optimiser"), [(False, "adamw"), (True, "adamw"), (True, "muon")])
 def test_a_run_stopped_at_every_step_ends_as_an_unbroken_one(recipe, tmp_path, monkeypatch, light, optimiser):
     # Its steps end in mid-epoch.
     settings = recipe(light, optimiser=optimiser, checkpoint_minutes=0, average=0.5, validation=[])

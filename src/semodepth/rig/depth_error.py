@@ -50,7 +50,7 @@ def estimate_depth_error(
         sampled = station.sample(depth)
         sampled = sampled[_is_scored(station, sampled)]
         depths.append(sampled[:, 2])
-        if (expected := prediction.expected_error_m) is not None:
+        if not by_corners and (expected := prediction.expected_error_m) is not None:
             doubts += list(_look_up(resized(expected, station.camera), station.camera.project(sampled)))
         errors.append(_at_corners(station, depth) if withheld is None else _at_returns(station, depth, withheld))
     first, second = np.concatenate(errors).T
