@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from semodepth.datasets import Selection, open_dataset
-from semodepth.evaluation import ModelSource
+from semodepth.evaluation import ModelSource, score
 from semodepth.inference import from_network
 from semodepth.simulation.radar import Corruption
-from semodepth.study.run import mae_mm, remembering
+from semodepth.study.memory import remembering
 from semodepth.weights import load_network
 
 
@@ -26,6 +26,10 @@ class Redrawn(ModelSource):
 
     def __call__(self, frame):
         return super().__call__(replace(frame, name=f"{frame.name} {self.draw}"))
+
+
+def mae_mm(dataset, source):
+    return score(dataset, source).summary()["metrics"]["80"]["mae_mm"]
 
 
 if __name__ == "__main__":

@@ -72,6 +72,12 @@ def test_each_corruption_does_what_it_says():
     assert in_camera(turned)[0] == pytest.approx([-20 * np.sin(np.radians(5)), 0, 20 * np.cos(np.radians(5))], abs=1e-4)
 
 
+def test_a_cluster_is_several_false_returns_in_one_place():
+    clean, spoilt = corrupted(), corrupted(clusters=1)
+    assert np.array_equal(spoilt.points[: len(clean)], clean.points) and len(spoilt) == len(clean) + 8
+    assert 0.5 < np.ptp(spoilt.points[len(clean) :, 2]) < 5
+
+
 def test_ghosts_hide_in_a_planar_sensors_plane():
     assert not Returns.from_projected(corrupted(ghosts=2).points).has_elevation.any()
 

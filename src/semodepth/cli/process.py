@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 _PREDICTING = ("bench", "demo", "eval", "predict")
+_TRAINING = ("adapt", "study", "train")
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -16,6 +17,8 @@ def tune(command: str) -> None:
     silence_openvino()
     if command in _PREDICTING:
         map_large_tensors()
+    elif command in _TRAINING:  # each step frees what the next one needs, and fresh pages would cost a fifth more time
+        _set_allocator(mapped_from=32 << 20, kept=1 << 30)
 
 
 def silence_openvino() -> None:
@@ -25,10 +28,15 @@ def silence_openvino() -> None:
 
 def map_large_tensors() -> None:
     """Give each large tensor its own huge pages. They are quick to fault in, and leave no holes in glibc's heap."""
-    if platform.libc_ver()[0] != "glibc" or not _HUGE_PAGES.exists() or "[never]" in _HUGE_PAGES.read_text():
+    if not _HUGE_PAGES.exists() or "[never]" in _HUGE_PAGES.read_text():
         return
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    if not any(name.startswith("MALLOC_") for name in os.environ):
+    _set_allocator(mapped_from=8 << 20, kept=64 << 20)
+
+
+def _set_allocator(mapped_from: int, kept: int) -> None:
+    """The bytes from which a block gets its own pages, and the free bytes that the heap keeps. The user's own win."""
+    if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 8 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_MMAP_THRESHOLD, mapped_from)
+        mallopt(_M_TRIM_THRESHOLD, kept)

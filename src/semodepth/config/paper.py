@@ -20,6 +20,7 @@ class PaperConfig(NetworkConfig, frozen=True, kw_only=True, tag="paper"):
     scan_width: Count = 256
     scan_layers: Layers = 2
     window_width: Count = 128
+    window_stride: Annotated[int, msgspec.Meta(ge=1, le=8)] = 1  # returns within so many cells share a window
     states: Count = 16
     decoder_widths: tuple[Count, Count, Count, Count, Count] = (256, 256, 128, 64, 64)  # strides 32 to 2
     head_width: Count = 32

@@ -14,9 +14,11 @@ GHOST = -2  # in place of an object's index
 _ANSWERING = 0.93  # share of the objects in the beam
 _SURFACE_POINTS = 6000
 _GHOST_DEPTHS_M = (2.0, 100.0)
+_CLUSTER_RETURNS, _CLUSTER_SPREAD_M = 8, 0.8
 _CORRUPTION_LIMITS = {
     "drop": (0, 1),
     "ghosts": (0, 100),
+    "clusters": (0, 100),
     "range_bias": (-0.9, 9),
     "yaw_deg": (-180, 180),
     "pitch_deg": (-45, 45),
@@ -135,6 +137,7 @@ class Corruption:
     yaw_deg: float = 0  # the radar is turned this far to the right of its calibration
     pitch_deg: float = 0  # every elevation reads this much too high
     elevation_noise_deg: float = 0  # deviation added to each elevation
+    clusters: float = 0  # false objects added, each of several returns, as a reflection of a vehicle gives
 
     def __post_init__(self) -> None:
         for name, (least, most) in _CORRUPTION_LIMITS.items():
@@ -160,13 +163,14 @@ class Corruption:
 def corrupt(returns: Returns, camera: Camera, corruption: Corruption, rng: np.random.Generator) -> Returns:
     """What a faulty radar would have reported."""
     kept = returns[rng.random(len(returns)) >= corruption.drop]
-    if replace(corruption, drop=0, ghosts=0) != Corruption():
+    if replace(corruption, drop=0, ghosts=0, clusters=0) != Corruption():
         x, y, z = camera.unproject(kept.points).T
         turned = (z + 1j * x) * (1 + corruption.range_bias) * np.exp(-1j * np.radians(corruption.yaw_deg))
         y = y - np.hypot(x, z) * np.radians(rng.normal(corruption.pitch_deg, corruption.elevation_noise_deg, len(y)))
         kept = kept.moved_to(camera.to_image(np.column_stack([turned.imag, y, turned.real])))
     ghosts = _ghosts(returns, camera, round(corruption.ghosts * len(returns)), rng)
-    return Returns.merged([kept, ghosts]).in_view(camera.width, camera.height)
+    clusters = _clustered(_ghosts(returns, camera, round(corruption.clusters) * bool(len(returns)), rng), camera, rng)
+    return Returns.merged([kept, ghosts, clusters]).in_view(camera.width, camera.height)
 
 
 def _ghosts(returns: Returns, camera: Camera, count: int, rng: np.random.Generator) -> Returns:
@@ -182,3 +186,10 @@ def _ghosts(returns: Returns, camera: Camera, count: int, rng: np.random.Generat
     ghost_y = y[source] + plane[0] * (ghost_x - x[source]) + plane[1] * (ghost_z - z[source])
     ghosts = returns[source].moved_to(camera.to_image(np.column_stack([ghost_x, ghost_y, ghost_z])))
     return ghosts.in_view(camera.width, camera.height)[:count]
+
+
+def _clustered(centres: Returns, camera: Camera, rng: np.random.Generator) -> Returns:
+    """Several returns around each, at its height."""
+    members = centres[np.repeat(np.arange(len(centres)), _CLUSTER_RETURNS)]
+    offsets = rng.normal(0, _CLUSTER_SPREAD_M, (len(members), 3)) * (1, 0, 1)
+    return members.moved_to(camera.to_image(camera.unproject(members.points) + offsets)) if len(members) else members

@@ -78,7 +78,8 @@ def _open(recipe: Recipe, entry: DataEntry, split: str | None) -> Dataset:
     radar = recipe.network.radar_options
     selection = Selection(split, entry.scenes, entry.cameras, radar=radar, calib=calib, topics=entry.topics)
     dataset = open_dataset(Path(entry.path), selection)
-    return dataset if recipe.image_scale == 1 else Scaled(dataset, recipe.image_scale)
+    size = recipe.image_size or recipe.image_scale
+    return dataset if size == 1 else Scaled(dataset, size)
 
 
 def spread(count: int, most: int) -> list[int]:
@@ -108,16 +109,21 @@ class Subset(Dataset):
 
 
 class Scaled(Subset):
-    """The same frames at a smaller size."""
+    """The same frames at another size: a share of their own, or a height and a width."""
 
-    def __init__(self, dataset: Dataset, scale: float) -> None:
+    def __init__(self, dataset: Dataset, size: float | tuple[int, int]) -> None:
         super().__init__(dataset, range(len(dataset)))
-        self.scale = scale
+        self.size = size
 
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
         sample = super().sample(index, truth=truth, dense=dense)
         frame, old = sample.frame, sample.frame.image.shape[1::-1]
-        size = max(1, round(old[0] * self.scale)), max(1, round(old[1] * self.scale))
+        if isinstance(self.size, tuple):
+            size = self.size[::-1]
+        else:
+            size = max(1, round(old[0] * self.size)), max(1, round(old[1] * self.size))
+        if size == old:
+            return sample
         image = cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA)
         returns = frame.returns.moved_to(rescaled(frame.returns.points, old, size)).in_view(*size)
         mask = None if frame.mask is None else cv2.resize(frame.mask.astype(np.uint8), size) > 0

@@ -10,6 +10,7 @@ from semodepth.config import NetworkConfig
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Side = Annotated[int, msgspec.Meta(ge=32, le=8192)]
 LARGEST_FILE_BYTES = 1 << 20
 
 
@@ -52,12 +53,14 @@ class Recipe(Section, frozen=True, kw_only=True):
     validation: tuple[DataEntry, ...] | None = None  # left out: the val split of each entry, less its training frames
     init: str | None = None  # weights to start from
     mamba: str | None = None  # a .safetensors file of Mamba-1 weights for the RMS blocks
+    frozen: tuple[str, ...] = ()  # parts of the network, such as "encoder", whose weights stay as they start
 
     epochs: Positive = 50
     steps: Positive | None = None  # set, it replaces `epochs`
     batch: Positive = 12  # examples a step, over all processes
     micro_batch: Positive | None = None  # the most that go through the network at once; gradients accumulate
     image_scale: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0  # train and validate on smaller images
+    image_size: tuple[Side, Side] | None = None  # or on images of one height and width, whatever their own
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
@@ -71,6 +74,10 @@ class Recipe(Section, frozen=True, kw_only=True):
     validate_every: Positive | None = None  # steps; left out: each epoch, but at most 50 times a run
     checkpoint_minutes: Amount = 5.0
     card: str = ""  # Markdown for the model card: the data's credit and licence, and limits
+
+    def __post_init__(self) -> None:
+        if self.image_size and self.image_scale != 1:
+            raise ValueError("`image_scale` and `image_size` both set the size of the images, so keep one of them")
 
     def wants_pretrained_encoder(self) -> bool:
         """Whether a run with no `init` starts its encoder from the hub's weights."""

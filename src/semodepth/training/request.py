@@ -18,10 +18,14 @@ from semodepth.weights.folder import is_bundled, locate, read_config
 
 def make_recipe(preset: str | None = None, config: str | Path | None = None, **options: Any) -> Recipe:
     """`options` are fields of the recipe, or None. With `init` and no preset, the network is that of the weights."""
+    return recipe_from({} if config is None else read_settings(Path(config)), config, preset=preset, **options)
+
+
+def recipe_from(settings: dict[str, Any], config: str | Path | None, **options: Any) -> Recipe:
+    """From the settings that were read from the file `config`, and options that include the preset."""
     options = {name: value for name, value in options.items() if value is not None}
-    settings = {} if config is None else _read_settings(Path(config))
-    preset, init = preset or settings.get("preset"), options.get("init", settings.get("init"))
-    settings.pop("preset", None)
+    preset, init = options.pop("preset", settings.get("preset")), options.get("init", settings.get("init"))
+    settings = {name: value for name, value in settings.items() if name != "preset"}
     if preset is None and isinstance(init, str):
         network = read_config(locate(init))
         recipe = KINDS[network.kind].recipe(network=network)
@@ -54,7 +58,7 @@ def changed(recipe: Recipe, settings: dict[str, Any]) -> Recipe:
     return recipe
 
 
-def _read_settings(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     with about(path):
         try:
             return tomllib.loads(read_text(path, LARGEST_FILE_BYTES))

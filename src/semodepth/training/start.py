@@ -34,6 +34,14 @@ def first_network(recipe: Recipe, resumed: bool) -> Network:
             _start_from(earlier, network, recipe)
     if recipe.mamba is not None and not resumed:
         log.info("%d RMS blocks start from %s.", load_mamba(network, read_tensors(Path(recipe.mamba))), recipe.mamba)
+    parts = dict(network.named_modules())
+    for name in recipe.frozen:
+        if name not in parts:
+            choices = ", ".join(part for part, child in network.named_children() if list(child.parameters()))
+            raise InputError(f"`frozen` names {name!r}, which is no part of this network. It has: {choices}.")
+        parts[name].requires_grad_(False)
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise InputError("`frozen` leaves nothing to train. Name fewer parts.")
     return network
 
 

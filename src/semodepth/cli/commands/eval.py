@@ -32,7 +32,8 @@ def run(
     video: source.Video = False,
     no_radar: Annotated[bool, typer.Option("--no-radar", help="Give the model no returns.")] = False,
     corrupt_radar: Annotated[
-        str | None, typer.Option(metavar="FAULTS", help="Any of drop=0.5,ghosts=2,range_bias=0.05,yaw_deg=2.")
+        str | None,
+        typer.Option(metavar="FAULTS", help="Any of drop=0.5,ghosts=2,clusters=2,range_bias=0.05,yaw_deg=2."),
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML report to this file.")] = None,
     as_json: options.Json = False,

@@ -77,7 +77,8 @@ class Level(nn.Module):
         if config.scan_tiers and stride >= 16:
             self.scan = WholeImageTier(inputs, radar_width, config.scan_width, config.scan_layers, **options)
         elif config.scan_tiers and stride == 8:
-            self.scan = WindowTier(inputs, radar_width, config.window_width, 1, config.window_quirk, **options)
+            windows = config.window_width, config.window_stride, config.window_quirk
+            self.scan = WindowTier(inputs, radar_width, *windows, **options)
         self.film = FilmBlock(inputs, outputs, radar_width, coarser=0 if self.scan else coarser)
 
     def forward(self, coarser: Tensor | None, skip: Tensor, radar: Tensor, returns: Tensor, image: Size) -> Tensor:

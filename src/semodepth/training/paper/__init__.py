@@ -1,1 +1,1 @@
-"""Training the paper's network: whole frames with no augmentation, under its four-term loss."""
+"""Training the paper's network: whole frames, under its four-term loss."""

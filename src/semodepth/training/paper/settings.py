@@ -20,6 +20,7 @@ class PaperRecipe(Recipe, frozen=True, kw_only=True):
     network: PaperConfig
     pretrained_encoder: bool = True
     freeze_batch_norm: bool = False
+    augment: bool = False  # mirror, shift and tint each example, which the paper does not
     loss: LossWeights = LossWeights()
 
     def wants_pretrained_encoder(self) -> bool:
