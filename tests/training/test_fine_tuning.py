@@ -7,10 +7,11 @@ from networks import tiny
 
 from semodepth import InputError
 from semodepth.datasets import Selection, open_dataset
-from semodepth.training import make_recipe
+from semodepth.training import make_recipe, train
 from semodepth.training.comparison import RowMedian
+from semodepth.training.light.settings import LightRecipe
 from semodepth.training.start import first_network
-from semodepth.weights import save_weights
+from semodepth.weights import load_network, save_weights
 
 
 def started(folder, earlier, **network):
@@ -36,6 +37,22 @@ def test_parts_that_the_weights_lack_keep_their_seeded_start(tmp_path):
 def test_weights_that_do_not_fit_are_named(tmp_path, network, cause):
     with pytest.raises(InputError, match=cause):
         started(tmp_path, tiny(), **network)
+
+
+def test_the_saved_weights_can_lie_part_of_the_way_back_to_the_start(recipe, tmp_path):
+    recipes = [recipe(steps=2, validation=[], keep_start=share) for share in (0, 0.25)]
+    whole, part = (load_network(train(each, tmp_path / str(each.keep_start))).state_dict() for each in recipes)
+    start = first_network(recipes[0], resumed=False).state_dict()
+    for name in ("head.conv.weight", "levels.0.film.first.conv.norm.running_var"):
+        assert not torch.equal(whole[name], start[name])
+        torch.testing.assert_close(part[name], 0.75 * whole[name] + 0.25 * start[name])
+
+
+@pytest.mark.parametrize("adapting", [False, True])
+def test_adapting_does_not_learn_confidence_from_its_own_targets(recipe, tmp_path, adapting):
+    settings = recipe(True, steps=1, validation=[], **LightRecipe.adapting if adapting else {})
+    doubt = load_network(train(settings, tmp_path / "run")).decoder.geometry.doubt  # it starts at zero
+    assert doubt.weight.any() != adapting
 
 
 def test_a_fine_tune_ends_with_the_scores_that_eval_gives(cli, rig, tmp_path):

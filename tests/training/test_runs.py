@@ -40,7 +40,7 @@ class Killed(BaseException):
 @pytest.mark.parametrize(("light", "optimiser"), [(False, "adamw"), (True, "adamw"), (True, "muon")])
 def test_a_run_stopped_at_every_step_ends_as_an_unbroken_one(recipe, tmp_path, monkeypatch, light, optimiser):
     # Its steps end in mid-epoch.
-    settings = recipe(light, optimiser=optimiser, checkpoint_minutes=0, average=0.5, validation=[])
+    settings = recipe(light, optimiser=optimiser, checkpoint_minutes=0, average=0.5, keep_start=0.3, validation=[])
     train(settings, tmp_path / "whole")
     update, stopped = TrainingState.update, set()
 

@@ -24,7 +24,7 @@ from semodepth.simulation.radar import corrupt
 from semodepth.study.plan import FAULTS
 from semodepth.training.data import spread
 
-PROBED_FRAMES = 40  # of each data set, under each fault
+PROBED_FRAMES = 30  # of each data set, under each fault
 PROBED_RETURNS, MOVED_BY = 2, 1.3  # of a frame, one at a time, to this many times their range
 FAR = 0.1  # share of the image's width
 MAP_SIZE, MAP_STEP = (65, 37), 1 / 64  # columns and rows of the influence map, and its cell in image widths

@@ -70,6 +70,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     weight_decay: Amount = 0.0
     clip_gradient: Amount | None = None
     average: Share = 0.0  # the saved weights are a moving average over about this share of the run
+    keep_start: Share = 0.0  # and lie this share of the way back to those that the run started from
 
     validate_every: Positive | None = None  # steps; left out: each epoch, but at most 50 times a run
     checkpoint_minutes: Amount = 5.0

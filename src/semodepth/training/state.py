@@ -44,6 +44,8 @@ class TrainingState:
             self.optimisers.append(Muon(self._among(for_muon), recipe.learning_rate, recipe.weight_decay))
         self.average_rate = 1 / max(1.0, recipe.average * steps)
         self.average = {name: value.detach().clone() for name, value in self.trained.items() if self.average_rate < 1}
+        self.keep_start, stored = recipe.keep_start, network.stored_state() if recipe.keep_start else {}
+        self.start = {name: value.clone() for name, value in stored.items() if value.is_floating_point()}
 
     @torch.no_grad()
     def update(self, learning_rate: float, finite: Tensor) -> None:
@@ -59,10 +61,13 @@ class TrainingState:
 
     def averaged_network(self) -> Network:
         """The network to validate and save."""
-        if not self.average:
+        if not (self.average or self.start):
             return self.network
         network = deepcopy(self.network)
         network.load_state_dict(self.average, strict=False)
+        stored = network.stored_state()
+        for name, value in self.start.items():
+            stored[name].lerp_(value, self.keep_start)
         return network
 
     def save(self, path: Path) -> None:
@@ -79,7 +84,7 @@ class TrainingState:
             raise InputError(
                 f"{path} is not a checkpoint of format 1 to {FORMAT_VERSION}. A newer semodepth may read it."
             )
-        found = {name: value for name, value in tensors.items() if name.startswith(("network/", "average/"))}
+        found = {name: value for name, value in tensors.items() if name.startswith(("network/", "average/", "start/"))}
         if problems := mismatches(found, weights):
             raise InputError(f"{path} does not fit the run's recipe ({problems}). Restore both from the same run.")
         for key, value in tensors.items():
@@ -105,7 +110,7 @@ class TrainingState:
         )
 
     def _weights(self) -> dict[str, Tensor]:
-        parts = {"network": self.network.stored_state(), "average": self.average}
+        parts = {"network": self.network.stored_state(), "average": self.average, "start": self.start}
         return {f"{part}/{name}": value for part, tensors in parts.items() for name, value in tensors.items()}
 
 

@@ -28,6 +28,7 @@ from semodepth.weights import load_network, save_weights
 from semodepth.weights.folder import CARD, locate
 
 FRAMES, STEPS, BATCH, VIEWS = 40, 150, 4, 2
+KEPT_START = 0.4  # the last part of the way learns the targets' errors, and forgets what one drive does not show
 FEWEST_FRAMES = 3  # to train on, and to judge by
 LEAST_GAIN = 0.03
 HELD_OUT = "held-out frames, against parallax"
@@ -63,7 +64,7 @@ def adapt(
         raise InputError(f"{out} already exists. Choose a new folder for the adapted weights.")
     entry = {"path": str(data), "views": VIEWS, **selection}
     recipe = make_recipe(init=init, data=[entry], steps=steps, batch=BATCH, validate_every=steps, card=_CARD)
-    recipe = changed(recipe, recipe.adapting)
+    recipe = changed(recipe, {"keep_start": KEPT_START} | recipe.adapting)
     dataset = open_entry(recipe, recipe.data[0])
     training, held_out = choose_frames(dataset, frames)
     if min(len(training), len(held_out)) < FEWEST_FRAMES:

@@ -37,6 +37,7 @@ class LightLoss(Objective):
 
     def __init__(self, network: LightNetwork, recipe: LightRecipe) -> None:
         super().__init__(network, WEIGHTS | (GEOMETRY_WEIGHTS if recipe.network.geometry else {}))
+        self.weights["error"] *= recipe.learn_confidence
         self.low, self.high = recipe.network.min_depth, recipe.network.max_depth
 
     def counts(self, batch: Batch) -> Tensor:

@@ -48,9 +48,11 @@ class Augmentation(Section, frozen=True, kw_only=True):
 class LightRecipe(Recipe, frozen=True, kw_only=True):
     # A longer or faster fine-tune would forget other rigs.
     fine_tuning: ClassVar[dict[str, Any]] = {"steps": 500, "learning_rate": 5e-4}
-    # A rig's own recording already has its light, its bonnet and its camera.
+    # A rig's own recording already has its light, its bonnet and its camera. Targets that come from the model
+    # itself would teach it that it makes no errors.
     adapting: ClassVar[dict[str, Any]] = {
-        "augmentation": {"night": 0, "bonnet": 0, "camera_faults": 0, "camera_failure": 0, "other_worlds": 0.1}
+        "augmentation": {"night": 0, "bonnet": 0, "camera_faults": 0, "camera_failure": 0, "other_worlds": 0.1},
+        "learn_confidence": False,
     }
     free_on_resume: ClassVar[tuple[str, ...]] = (*Recipe.free_on_resume, "view_cache")
     path_settings: ClassVar[tuple[str, ...]] = (*Recipe.path_settings, "view_cache")
@@ -58,6 +60,7 @@ class LightRecipe(Recipe, frozen=True, kw_only=True):
     network: LightConfig
     data: tuple[LightEntry, ...] = ()
     augmentation: Augmentation = Augmentation()
+    learn_confidence: bool = True
     view_cache: str | None = None  # a folder that runs on the same data share and leave in place
 
     steps: Positive | None = 3000
