@@ -17,8 +17,8 @@ class Quantity(NamedTuple):
 
     def log_mean(self, frames: np.ndarray | slice = slice(None)) -> np.ndarray:
         """(arms, seeds)."""
-        means = [np.log(part[..., frames].mean(-1).clip(1e-12)) if part is not None else 0 for part in self]
-        return np.subtract(*means)
+        below = 1 if self.over is None else self.over[..., frames].mean(-1).clip(1e-12)
+        return np.log(self.values[..., frames].mean(-1).clip(1e-12) / below)
 
 
 class Interval(NamedTuple):

@@ -1,6 +1,7 @@
 """The network that a run starts from."""
 
 import logging
+import re
 from collections.abc import Iterable
 from itertools import accumulate
 from pathlib import Path
@@ -59,7 +60,8 @@ def _start_from(earlier: Network, network: Network, recipe: Recipe) -> None:
         raise InputError(f"it does not fit this run's network ({problems}). {advice}")
     for parts, fate in ((added, "are new, and start untrained"), (dropped, "are not used")):
         if parts:
-            log.info("These parts %s: %s.", fate, ", ".join(dict.fromkeys(parts.values())))
+            names = dict.fromkeys(re.sub(r"\.\d+\.", ".*.", part) for part in parts.values())
+            log.info("These parts %s: %s.", fate, ", ".join(names))
     network.load_state_dict(found, strict=False)  # lacks only the frozen parts
 
 
