@@ -24,9 +24,9 @@ def test_every_arm_is_another_network():
     assert len({frozenset(build_network(config, False).state_dict()) for config in configs}) == 7  # four add none
 
 
-@pytest.mark.parametrize("name", ["study", "study-nuscenes"])
+@pytest.mark.parametrize("name", ["small", "nuscenes"])
 def test_the_recipes_start_from_images_alone(name):
-    config = Path(__file__).parents[2] / "recipes" / f"{name}.toml"
+    config = Path(__file__).parents[2] / "recipes" / "studies" / f"{name}.toml"
     arms, start = make_plan(config, steps=7)
     assert arms.network.radar and arms.steps == 7 and arms.network.kind == "paper"
     assert not start.network.radar and not start.frozen and start.steps != 7 and start.data == arms.data
