@@ -14,6 +14,7 @@ from semodepth.evaluation import ModelSource, score
 from semodepth.inference import from_network
 from semodepth.simulation.radar import Corruption
 from semodepth.study.memory import remembering
+from semodepth.training.validation import metrics_of
 from semodepth.weights import load_network
 
 
@@ -29,7 +30,7 @@ class Redrawn(ModelSource):
 
 
 def mae_mm(dataset, source):
-    return score(dataset, source).summary()["metrics"]["80"]["mae_mm"]
+    return metrics_of(score(dataset, source))["mae_mm"]
 
 
 if __name__ == "__main__":

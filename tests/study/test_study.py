@@ -12,9 +12,9 @@ from semodepth.simulation import write_rig
 from semodepth.study import make_plan
 from semodepth.study.memory import remembering
 from semodepth.study.plan import ARMS
+from semodepth.study.plots import read_scalars
 from semodepth.training import make_recipe
 from semodepth.training.folder import RunFolder
-from semodepth.training.monitor import read_scalars
 from semodepth.weights import load_network
 
 
@@ -63,6 +63,15 @@ def test_the_study_starts_every_arm_from_one_model_and_continues(cli, tmp_path):
     assert "no arm 'other'" in cli(*study, "other").err
     (out / "both" / "seed-1" / "measurements.json").write_text("{")
     assert "measurements.json is damaged" in cli(*study, "both").err
+
+
+def test_the_study_runs_on_the_light_network_too(cli, tmp_path):
+    write_rig(tmp_path / "rig", range(4), val=2, width=96, height=64)
+    small = "[network]\ntokens = 64\nencoder_blocks = [0]\nwidth = 16\nscan_width = 16\n"
+    (tmp_path / "study.toml").write_text(f"steps = 1\nbatch = 2\n{small}[[data]]\npath = '{tmp_path / 'rig'}'\n")
+    assert cli("study", tmp_path / "study.toml", "-o", tmp_path / "out", "--seeds", 1, "--arms", "both").code == 0
+    probes = json.loads((tmp_path / "out/both/seed-0/measurements.json").read_text())["probes"]["rig"]
+    assert probes["error"] != probes["range 10% long: error"]
 
 
 def test_frozen_features_are_remembered_on_the_cpu_and_never_copied_from_another_device():

@@ -169,13 +169,13 @@ def corrupt(returns: Returns, camera: Camera, corruption: Corruption, rng: np.ra
         y = y - np.hypot(x, z) * np.radians(rng.normal(corruption.pitch_deg, corruption.elevation_noise_deg, len(y)))
         kept = kept.moved_to(camera.to_image(np.column_stack([turned.imag, y, turned.real])))
     ghosts = _ghosts(returns, camera, round(corruption.ghosts * len(returns)), rng)
-    clusters = _clustered(_ghosts(returns, camera, round(corruption.clusters) * bool(len(returns)), rng), camera, rng)
+    clusters = _clustered(_ghosts(returns, camera, round(corruption.clusters), rng), camera, rng)
     return Returns.merged([kept, ghosts, clusters]).in_view(camera.width, camera.height)
 
 
 def _ghosts(returns: Returns, camera: Camera, count: int, rng: np.random.Generator) -> Returns:
     """False returns at any column and range. Each copies a true one's strength, Doppler and height over their plane."""
-    if not count:
+    if not count or not len(returns):
         return returns[:0]
     x, y, z = camera.unproject(returns.points).T
     plane = np.linalg.lstsq(np.column_stack([x, z, np.ones(len(z))]), y, rcond=None)[0]

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from semodepth.errors import require_extra
 from semodepth.io.atomic import atomic_path
 from semodepth.study.measure import MAP_STEP, MOVED_BY
 from semodepth.training.folder import RunFolder
-from semodepth.training.monitor import read_scalars
 
 
 def plot_curves(start: Path, arms: dict[str, list[Path]], names: list[str], path: Path) -> None:
@@ -48,6 +48,16 @@ def plot_influence(maps: dict[str, np.ndarray], path: Path) -> None:
     figure.supxlabel(f"Image widths from a return that is moved {MOVED_BY - 1:.0%} farther")
     figure.colorbar(shown, ax=figure.axes, label="Mean change in depth (%)")
     _save(figure, path)
+
+
+def read_scalars(folder: Path) -> dict[str, dict[int, float]]:
+    """The curves in a run's TensorBoard folder, by tag and step. Of a step that was taken twice, the last counts."""
+    curves: dict[str, dict[int, float]] = {}
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        for event in LegacyEventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                curves.setdefault(value.tag, {})[event.step] = value.simple_value
+    return curves
 
 
 def _figure(width: float, height: float) -> Any:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import cv2
 import numpy as np
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -67,13 +66,3 @@ class Monitor:
                 self.path.parent.mkdir(exist_ok=True)
                 with self.path.open("ab") as file:
                     RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())
-
-
-def read_scalars(folder: Path) -> dict[str, dict[int, float]]:
-    """The curves that monitors wrote to a folder, by tag and step. Of a step that was taken twice, the last counts."""
-    curves: dict[str, dict[int, float]] = {}
-    for path in sorted(folder.glob("events.out.tfevents.*")):
-        for event in LegacyEventFileLoader(str(path)).Load():
-            for value in event.summary.value:
-                curves.setdefault(value.tag, {})[event.step] = value.simple_value
-    return curves
