@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from nuscenes_layout import write_download
 
 from semodepth import InputError
 from semodepth.config import preset
@@ -72,6 +73,15 @@ def test_the_study_runs_on_the_light_network_too(cli, tmp_path):
     assert cli("study", tmp_path / "study.toml", "-o", tmp_path / "out", "--seeds", 1, "--arms", "both").code == 0
     probes = json.loads((tmp_path / "out/both/seed-0/measurements.json").read_text())["probes"]["rig"]
     assert probes["error"] != probes["range 10% long: error"]
+
+
+def test_the_study_needs_no_prepared_targets_for_its_validation_frames(cli, tmp_path):
+    write_download(tmp_path / "nuscenes", {"scene-0061": "Day", "scene-0103": "Day"})
+    assert cli("prepare", tmp_path / "nuscenes", "-o", tmp_path / "prepared", "--split", "train").code == 0
+    settings = "preset = 'tiny'\nsteps = 1\nbatch = 2\n"
+    (tmp_path / "study.toml").write_text(f"{settings}[[data]]\npath = '{tmp_path / 'prepared'}'\n")
+    assert cli("study", tmp_path / "study.toml", "-o", tmp_path / "out", "--seeds", 1, "--arms", "both").code == 0
+    assert "| both |" in (tmp_path / "out" / "study.md").read_text()
 
 
 def test_frozen_features_are_remembered_on_the_cpu_and_never_copied_from_another_device():

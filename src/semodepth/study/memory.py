@@ -15,19 +15,19 @@ REMEMBERED_IMAGES = 400  # about 5 MB each
 
 
 class RememberedFrames(Subset):
-    """Reads each frame once if all of them fit in memory. Whatever is asked for, it has every target."""
+    """Reads each frame once if all of them fit in memory."""
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__(dataset, range(len(dataset)))
-        self.known: dict[int, Sample] = {}
+        self.known: dict[tuple[int, bool, bool], Sample] = {}
 
     def sample(self, index: int, *, truth: bool = False, dense: bool = False) -> Sample:
-        if index in self.known:
-            return self.known[index]
+        if (request := (index, truth, dense)) in self.known:
+            return self.known[request]
         # Only scores of objects read the whole sweep, which may be larger than all the rest.
-        sample = replace(super().sample(index, truth=True, dense=True), sweep=None)
+        sample = replace(super().sample(index, truth=truth, dense=dense), sweep=None)
         if len(self) * sample.frame.image[..., 0].size <= REMEMBERED_PIXELS:
-            self.known[index] = sample
+            self.known[request] = sample
         return sample
 
 
