@@ -54,7 +54,7 @@ def depth_anything():
 
 
 def yardsticks():
-    """The unit; and for each precision that this CPU has, oneDNN's best GFLOP/s and Depth Anything's milliseconds."""
+    """The unit; for fp32 and any native bf16, oneDNN's best GFLOP/s and Depth Anything's ms; and whether int8 runs."""
     import timm
     import torch
     from timing import median_ms
@@ -73,7 +73,7 @@ def yardsticks():
         if find_spec("transformers"):
             network, pixels = depth_anything().to(dtype), torch.randn(1, 3, *DEPTH_ANYTHING_SIZE, dtype=dtype)
             theirs[precision] = median_ms(lambda n=network, p=pixels: n(p), 3)
-    return unit, rates, theirs
+    return unit, rates, theirs, torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def measure(options, precision, size, counts, runs, count_operations=False):
@@ -102,6 +102,7 @@ def gflop(model, frame):
     onednn = torch.ops.mkldnn
     formulas = {
         onednn._linear_pointwise: by_weight(1),
+        torch.ops.onednn.qlinear_pointwise: lambda rows, *_, out_shape, **__: 2 * math.prod(out_shape) * rows[1],
         onednn._convolution_pointwise: by_weight(1),
         onednn._convolution_pointwise_: by_weight(2),
         torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, *_, **__: 4 * math.prod(q) * k[2],
@@ -112,21 +113,23 @@ def gflop(model, frame):
 
 
 def speed(models):
-    unit, rates, theirs = alone(yardsticks)
+    unit, rates, theirs, has_int8 = alone(yardsticks)
     print(f"One unit is {unit:.0f} ms. The floor:", ", ".join(f"{r:.0f} GFLOP/s in {p}" for p, r in rates.items()))
     print("\n| network | precision | ms | units | speed over Depth Anything | peak GB | GFLOP | time over the floor |")
     print("|---" * 8 + "|")
-    for precision, rate in rates.items():
+    for precision, rate in [*rates.items(), *([("int8", rates["fp32"])] if has_int8 else [])]:
         for name, options in models.items():
+            if (name, precision) == ("published", "int8"):
+                continue
             (row,) = alone(measure, options, precision, SIZE, [RETURNS], 3 if name == "published" else 9, True)
             ms, floor = row["median_ms"], 1000 * row["gflop"] / rate
-            lead = f"{theirs[precision] / ms:.1f}" if theirs else ""
+            lead = f"{theirs.get(precision, theirs['fp32']) / ms:.1f}" if theirs else ""
             print(
                 f"| {name} | {precision} | {ms:.0f} | {ms / unit:.3f} | {lead} | {row['peak_gb']:.2f} "
                 f"| {row['gflop']:.0f} | {ms / floor:.1f} |",
                 flush=True,
             )
-        if theirs:
+        if precision in theirs:
             ms = theirs[precision]
             print(f"| Depth Anything V2 Small | {precision} | {ms:.0f} | {ms / unit:.3f} | 1.0 | | | |")
     if not theirs:

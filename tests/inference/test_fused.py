@@ -11,6 +11,8 @@ from networks import shaken, tensors, tiny
 from semodepth.bench import random_frame
 from semodepth.inference.fused import cpu_bands, cpu_layers, fuse, rewrite
 from semodepth.nn import FilmBlock, FourDirectionLayer, RadarCells
+from semodepth.nn.light.network import Resample
+from semodepth.nn.light.upsampling import LikenessUpsampling
 from semodepth.nn.paper.network import Head
 
 CPU = torch.device("cpu")
@@ -42,6 +44,23 @@ def test_film_block_with_a_coarser_map(height, width, channels):
     coarser = torch.randn(2, 5, -(-height // 2), -(-width // 2))
     inputs = torch.randn(2, 4, height, width), cells(2, 12, 4, (height, width)), coarser
     torch.testing.assert_close(fused(block)(*inputs), block(*inputs), atol=1e-4, rtol=1e-4)
+
+
+@settings(max_examples=25)
+@given(sides, sides, st.integers(1, 40), st.integers(1, 40))
+def test_resampling(height, width, rows, columns):
+    image = torch.randint(256, (2, height, width, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    ours, theirs = (each.resampled(image, (rows, columns)) for each in (fused(Resample()), Resample()))
+    torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=0)
+
+
+@settings(max_examples=25)
+@given(st.integers(1, 9), st.integers(1, 9), st.sampled_from([1, 4, 7]), st.sampled_from([0.3, 5.0]))
+def test_upsampling_by_likeness(height, width, factor, contrast):
+    torch.manual_seed(0)
+    values, cell_logit = torch.randn(2, 3, height, width).split(2, 1)
+    inputs = values, contrast * torch.randn(2, 7, factor * height, factor * width), cell_logit
+    torch.testing.assert_close(fused(LikenessUpsampling())(*inputs), LikenessUpsampling()(*inputs), atol=2e-4, rtol=0)
 
 
 @torch.no_grad()

@@ -86,7 +86,7 @@ def test_the_far_end_is_sky_and_non_finite_depth_is_an_error(model):
 
 def test_bad_arguments_name_the_mend(model):
     with pytest.raises(InputError, match="auto, fp32"):
-        semodepth.load(precision="int8")
+        semodepth.load(precision="int4")
     for device in ("gpu", "cuda:99"):
         with pytest.raises(InputError, match="--device cpu"):
             from_network(tiny(), device)

@@ -13,7 +13,7 @@ from semodepth.inference import from_network
 from semodepth.inputs import make_inputs
 from semodepth.nn import build_network
 from semodepth.nn.light.network import patch_grid
-from semodepth.nn.light.upsampling import steepened, upsample_by_likeness
+from semodepth.nn.light.upsampling import LikenessUpsampling, steepened
 from semodepth.simulation import simulate
 from semodepth.simulation.radar import Corruption, corrupt
 from semodepth.weights import load_network
@@ -121,7 +121,7 @@ def test_upsampling_puts_an_edge_where_the_image_has_it():
     looks = torch.zeros(1, 1, 16, 32)
     looks[..., 13:] = 6  # inside the fourth cell
     values = torch.nn.functional.avg_pool2d(looks / 6, 4)
-    sharp = upsample_by_likeness(values, looks, torch.zeros_like(values))
+    sharp = LikenessUpsampling()(values, looks, torch.zeros_like(values))
     assert (sharp - looks / 6).abs().max() < 0.05
 
 

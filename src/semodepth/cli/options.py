@@ -18,7 +18,10 @@ Weights = Annotated[
 ]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1, ...", show_default="a GPU if there is one")]
 Precision = Annotated[
-    Literal["auto", "fp32", "bf16", "fp16"], typer.Option(help="auto is bf16 where the hardware has it, else fp32.")
+    Literal["auto", "fp32", "bf16", "fp16", "int8"],
+    typer.Option(
+        help="auto is bf16 where the hardware has it, else int8 where the network and the CPU have it, else fp32."
+    ),
 ]
 Fast = Annotated[bool, typer.Option("--fast", help="Run the same weights at a lower resolution, for less accuracy.")]
 Split = Annotated[str | None, typer.Option(help="train, val, test, all, or a split of the data set's own.")]

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from semodepth.inference.stream import Stream
     from semodepth.nn import Network
 
-PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
 MIN_SIDE, MAX_SIDE = 2, 32_000  # pixels
 BATCH_PIXELS = 17_000_000  # eight frames of 1080x1920
 
@@ -164,7 +164,8 @@ def load(
 
     weights: a weights folder, a Hugging Face id or an exported `.onnx` file; by default, the bundled weights.
     device: "cpu", "cuda", "cuda:1", ...; by default, a GPU if there is one.
-    precision: "fp32", "bf16", "fp16", or "auto", which is bf16 where the hardware has it and fp32 elsewhere.
+    precision: "fp32", "bf16", "fp16", "int8" or "auto". That is bf16 where the hardware has it, int8 for the default
+        network on other x86 CPUs, and fp32 elsewhere.
     fast: run the same weights at a lower resolution, for less accuracy. The default network has such a setting.
     compile: on a GPU, also fuse kernels with torch.compile, which is slow for each new image size and count of returns.
     """

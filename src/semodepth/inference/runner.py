@@ -12,7 +12,7 @@ from torch import Tensor
 
 from semodepth.errors import InputError, first_line
 from semodepth.inference.forks import on_live_thread
-from semodepth.inference.fused import fuse
+from semodepth.inference.fused import fuse, int8_encoders, quantise
 from semodepth.inference.graphs import Forward, Graphed
 from semodepth.inference.hardware import DTYPES, choose_device, choose_precision, has_tf32
 from semodepth.inference.host import full_float32, standard_tensors
@@ -39,12 +39,12 @@ class TorchRunner:
     ) -> None:
         self._device = choose_device(device)
         on_gpu = self._device.type == "cuda"
-        self.device, self.precision = str(self._device), choose_precision(precision, self._device)
+        self.device = str(self._device)
         if compile and not on_gpu:
             raise InputError(f"Compiling is for NVIDIA GPUs, and the device is {self.device}. Leave it out.")
+        self.network, self.precision = on_live_thread(partial(self._prepare, make_network, precision))
         if compile and self.precision == "fp32" and has_tf32(self._device):
             raise InputError("Compiled convolutions would round fp32 to TF32 on this GPU. Use bf16, or do not compile.")
-        self.network = on_live_thread(partial(self._prepare, make_network))
         self.config, self.batch = self.network.config, GPU_BATCH if on_gpu else 1
         self._compiled: Forward | None = torch.compile(self.network, dynamic=False) if compile else None
         self._run: Forward = Graphed(self._network, self._device) if on_gpu else self._network
@@ -70,15 +70,19 @@ class TorchRunner:
         with torch.inference_mode(), standard_tensors():
             return self._run(*inputs)
 
-    def _prepare(self, make_network: Callable[[], Network]) -> Network:
+    def _prepare(self, make_network: Callable[[], Network], precision: str) -> tuple[Network, str]:
         with standard_tensors():
-            network = make_network().float()
+            network = make_network().float().to(self._device)
+            encoders = int8_encoders(network, self._device)
+            precision = choose_precision(precision, self._device, has_int8=bool(encoders))
             with full_float32(self._device), torch.autocast(self._device.type, enabled=False):
-                fuse(network, self._device, DTYPES[self.precision])
-        return network
+                for encoder in encoders if precision == "int8" else ():
+                    quantise(encoder)
+                fuse(network, self._device, DTYPES[precision])
+        return network, precision
 
     def _network(self, *inputs: Tensor) -> DepthOutput:
-        half, inputs = self.precision != "fp32", tuple(tensor.to(self._device) for tensor in inputs)
+        half, inputs = DTYPES[self.precision] != torch.float32, tuple(tensor.to(self._device) for tensor in inputs)
         with torch.autocast(self._device.type, DTYPES[self.precision] if half else None, half, cache_enabled=False):
             if self._compiled is not None:
                 try:

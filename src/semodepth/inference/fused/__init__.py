@@ -1,5 +1,5 @@
-"""A trained network rewritten for inference. It computes the same function."""
+"""A trained network rewritten for inference. `fuse` keeps the function that it computes."""
 
-from semodepth.inference.fused.rewrite import fuse
+from semodepth.inference.fused.rewrite import fuse, int8_encoders, quantise
 
-__all__ = ["fuse"]
+__all__ = ["fuse", "int8_encoders", "quantise"]

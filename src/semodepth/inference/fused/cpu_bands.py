@@ -6,14 +6,13 @@ than faulting its result into memory, and each band goes on through the last lev
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from semodepth.inference.fused import cpu_kernels
-from semodepth.inference.fused.cpu_layers import Conv, Linear
+from semodepth.inference.fused.cpu_layers import Conv, Linear, bilinear_sources
 from semodepth.nn.blocks.cells import RadarCells, Size
 from semodepth.ops.cpu.launch import run
 
@@ -85,8 +84,10 @@ class UpsampledConv:
 
     def add(self, coarse: Tensor | Banded, height: int, top: int, target: Tensor) -> None:
         """Add to a (B, rows, W, C) target the rows from `top` on, of a result that has `height` in all."""
-        rows, row_weights = (table[top : top + target.shape[1] + 2] for table in _bilinear(coarse.shape[2], height))
-        columns = _bilinear(coarse.shape[3], target.shape[2])
+        rows, row_weights = (
+            table[top : top + target.shape[1] + 2] for table in bilinear_sources(coarse.shape[2], height)
+        )
+        columns = bilinear_sources(coarse.shape[3], target.shape[2])
         band = rows_of(coarse, int(rows[0, 0]), int(rows[-1, 1]) + 1).permute(0, 2, 3, 1)
         rows = rows - rows[0, 0]
         lines = torch.empty(torch.get_num_threads(), cpu_kernels.ROWS)
@@ -97,16 +98,6 @@ class UpsampledConv:
                 taps = self.taps(source[first : last + 1]).unflatten(2, (3, 3, -1))
                 geometry = rows[part] - first, row_weights[part], *columns
                 run(cpu_kernels.sum_taps, len(lines), taps, *geometry, self.head, lines, out)
-
-
-@lru_cache(maxsize=32)
-def _bilinear(coarse: int, fine: int) -> tuple[Tensor, Tensor]:
-    """(fine + 2, 2) sources and weights along one axis, with a position of weight 0 at each end: the zero padding."""
-    position = ((torch.arange(-1, fine + 1) + 0.5) * (coarse / fine) - 0.5).clamp(0, coarse - 1)
-    below = position.floor()
-    weights = torch.stack([1 - (position - below), position - below], 1)
-    weights[[0, -1]] = 0
-    return torch.stack([below, (below + 1).clamp(max=coarse - 1)], 1).long(), weights
 
 
 class FilmConv(nn.Module):

@@ -1,12 +1,28 @@
 # mypy: allow-untyped-defs
 # ruff: noqa: ANN001, ANN201, ANN202
-"""Numba kernels for the decoder. Thread `thread` of `threads` takes one contiguous share of the work."""
+"""Numba kernels for inference. Thread `thread` of `threads` takes one contiguous share of the work."""
 
-from semodepth.ops.cpu.kernels import helper
-from semodepth.ops.cpu.simd import LANES, full, load, maximum, prefetch, scratch, store, totals
+from semodepth.nn.light.upsampling import REACH
+from semodepth.ops.cpu.kernels import LOG2_E, helper
+from semodepth.ops.cpu.simd import (
+    LANES,
+    exp2,
+    full,
+    hadamard,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    scratch,
+    store,
+    total,
+    totals,
+)
 
 ROWS = LANES  # output rows a call
 _SOURCES = 3 * (ROWS + 3)  # three taps for each coarse row that a call can read
+_SIDE = 2 * REACH + 1
+_NEIGHBOURS = _SIDE**2
 
 
 @helper
@@ -67,3 +83,82 @@ def modulate_relu(thread, threads, table, rows, features):
                 for c in range(0, channels, LANES):
                     gain, shift = load(table, (b, rows[b, y, x], 0, c)), load(table, (b, rows[b, y, x], 1, c))
                     store(features, (b, y, x, c), maximum(load(features, (b, y, x, c)) * (1.0 + gain) + shift, 0.0))
+
+
+def quantise(thread, threads, rows, balance, limit, norm_epsilon, lines, rounded, scales):
+    """Round (N, C) rows to 128 +- `limit` in uint8, after multiplying by `balance` and rotating each vector.
+
+    With a `norm_epsilon`, they are first brought to zero mean and unit variance. `lines` is (threads, C) of room.
+    """
+    count, channels = rows.shape
+    for row in range(count * thread // threads, count * (thread + 1) // threads):
+        sums, squares, peaks = full(0), full(0), full(1e-30)
+        if norm_epsilon:
+            for c in range(0, channels, LANES):
+                sums += load(rows, (row, c))
+        mean = total(sums) / channels
+        for c in range(0, channels, LANES):
+            centred = load(rows, (row, c)) - mean
+            rotated = hadamard(centred * load(balance, (c,)))
+            squares, peaks = squares + centred * centred, maximum(maximum(rotated, 0.0 - rotated), peaks)
+            store(lines, (thread, c), rotated)
+        steps = limit / largest(peaks)
+        for c in range(0, channels, LANES):
+            store(rounded, (row, c), load(lines, (thread, c)) * steps + 128.5)
+        variance = total(squares) / channels  # not finite if the row is not, which must show in the result
+        scales[row] = ((variance + norm_epsilon) ** -0.5 if norm_epsilon else 1 + 0 * variance) / steps
+
+
+def rescale(thread, threads, sums, row_scales, column_scales, bias, gelu, add, out):
+    """(N, C) sums of integer products as real values, through GELU or added to `out` if that is asked for."""
+    count, channels = sums.shape
+    for row in range(count * thread // threads, count * (thread + 1) // threads):
+        scale = row_scales[row]
+        for c in range(0, channels, LANES):
+            value = load(sums, (row, c)) * scale * load(column_scales, (c,)) + load(bias, (c,))
+            if gelu:  # the usual tanh form, which is within 0.0005
+                value = value / (1.0 + exp2(value * (-1.5957691 * LOG2_E - 0.07135481 * LOG2_E * value * value)))
+            store(out, (row, c), load(out, (row, c)) + value if add else value)
+
+
+def mix_cells(thread, threads, keys, values, pixels, apart, out):
+    """`LikenessUpsampling.mix`, with a cell's pixels as lanes. Keys and values have a border of REACH cells."""
+    batch, height, width, looks, places = pixels.shape
+    weights = scratch(_NEIGHBOURS)
+    for line in range(batch * height * thread // threads, batch * height * (thread + 1) // threads):
+        b, y = divmod(line, height)
+        for x in range(width):
+            for p in range(0, places, LANES):
+                best, sums = full(-1e30), full(0)
+                for n in range(_NEIGHBOURS):
+                    row, column = y + n // _SIDE, x + n % _SIDE
+                    logit = keys[b, row, column, looks] - load(apart, (n, p))
+                    for d in range(looks):
+                        logit += load(pixels, (b, y, x, d, p)) * keys[b, row, column, d]
+                    weights[n], best = logit, maximum(logit, best)
+                for n in range(_NEIGHBOURS):
+                    weights[n] = exp2(maximum(weights[n] - best, -40.0) * LOG2_E)  # the floor keeps denormals out
+                    sums += weights[n]
+                for c in range(values.shape[3]):
+                    mixed = full(0)
+                    for n in range(_NEIGHBOURS):
+                        mixed += weights[n] * values[b, y + n // _SIDE, x + n % _SIDE, c]
+                    store(out, (b, y, x, c, p), mixed / sums)
+
+
+def resample(thread, threads, image, rows, row_weights, columns, column_weights, scale, offset, lines, out):
+    """Weighted sums of (B, H, W x 3) uint8 rows, then of their columns, into (B, h, w, 3) `out`, scaled and offset."""
+    batch, height, width, _ = out.shape
+    for line in range(batch * height * thread // threads, batch * height * (thread + 1) // threads):
+        b, y = divmod(line, height)
+        for x in range(0, image.shape[2], LANES):
+            value = full(0)
+            for tap in range(rows.shape[1]):
+                value += load(image, (b, rows[y, tap], x)) * row_weights[y, tap]
+            store(lines, (thread, x), value)
+        for x in range(width):
+            for c in range(3):
+                level = lines[thread, 3 * columns[x, 0] + c] * column_weights[x, 0]
+                for tap in range(1, columns.shape[1]):
+                    level += lines[thread, 3 * columns[x, tap] + c] * column_weights[x, tap]
+                out[b, y, x, c] = level * scale[c] + offset[c]

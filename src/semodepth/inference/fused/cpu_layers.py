@@ -5,14 +5,18 @@ AVX2 it is the faster one, by an eighth.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from semodepth.inference.fused import layers
-from semodepth.nn.blocks.cells import RadarCells, inverse
+from semodepth.inference.fused import cpu_kernels, layers
+from semodepth.nn.blocks.cells import RadarCells, Size, inverse
 from semodepth.nn.blocks.selection import FourDirectionLayer, Stacked, select
+from semodepth.nn.light.network import Resample
+from semodepth.nn.light.upsampling import REACH, LikenessUpsampling
+from semodepth.ops.cpu.launch import run
 from semodepth.ops.layout import visiting_order
 
 onednn = torch.ops.mkldnn
@@ -61,3 +65,37 @@ class ScansInTurn:
             merged = merge(select(weights, tokens.index_select(1, order), radar.reordered(order), 1))
             total += merged.index_select(1, inverse(order))
         return total.to(tokens.dtype)
+
+
+class Upsampling(LikenessUpsampling):
+    """With each cell's weights kept in registers, where PyTorch writes them all out."""
+
+    def mix(self, keys: Tensor, values: Tensor, pixels: Tensor, apart: Tensor) -> Tensor:
+        keys, values = (F.pad(cells, (0, 0, *[REACH] * 4), mode="replicate") for cells in (keys, values))
+        out = pixels.new_empty(*pixels.shape[:3], values.shape[3], pixels.shape[4])
+        run(cpu_kernels.mix_cells, torch.get_num_threads(), keys, values, pixels.contiguous(), apart, out)
+        return out
+
+
+class DirectResample(Resample):
+    """Straight from the bytes, with no float32 copy of the whole image."""
+
+    def averaged(self, image: Tensor, size: Size, samples: int) -> Tensor:
+        taps = []
+        for source, count in zip(image.shape[1:3], size, strict=True):
+            index, weights = bilinear_sources(source, count * samples)
+            taps += [index[1:-1].reshape(count, -1), weights[1:-1].reshape(count, -1) / samples]
+        rows, threads = image.contiguous().flatten(2), torch.get_num_threads()
+        lines, out = torch.empty(threads, rows.shape[2]), torch.empty(len(image), *size, 3)
+        run(cpu_kernels.resample, threads, rows, *taps, self.scale, self.offset, lines, out)
+        return out.permute(0, 3, 1, 2)
+
+
+@lru_cache(maxsize=32)
+def bilinear_sources(coarse: int, fine: int) -> tuple[Tensor, Tensor]:
+    """(fine + 2, 2) sources and weights along one axis, with a position of weight 0 at each end: the zero padding."""
+    position = ((torch.arange(-1, fine + 1) + 0.5) * (coarse / fine) - 0.5).clamp(0, coarse - 1)
+    below = position.floor()
+    weights = torch.stack([1 - (position - below), position - below], 1)
+    weights[[0, -1]] = 0
+    return torch.stack([below, (below + 1).clamp(max=coarse - 1)], 1).long(), weights

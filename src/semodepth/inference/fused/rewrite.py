@@ -1,5 +1,6 @@
 """Which module becomes which."""
 
+from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,9 @@ from semodepth.nn.blocks.film import FilmConv
 from semodepth.nn.blocks.graph import RadarGraph
 from semodepth.nn.blocks.layers import ConvNorm
 from semodepth.nn.blocks.selection import FourDirectionLayer
+from semodepth.nn.light.encoder import PatchEncoder
+from semodepth.nn.light.network import Resample
+from semodepth.nn.light.upsampling import LikenessUpsampling
 from semodepth.nn.paper.network import Head
 
 _SMALL_LAYER = 64 * 64  # weights; below it, calling oneDNN costs more than it saves
@@ -27,6 +31,25 @@ def fuse(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Mod
     if device.type == "cpu" and _onednn_computes(dtype):
         return _rewrite_for_cpu(network, dtype)
     return _rewrite(network, dtype, layers)
+
+
+def int8_encoders(network: nn.Module, device: torch.device) -> list[PatchEncoder]:
+    """The parts of a network that `quantise` can rewrite on this device."""
+    if device.type != "cpu" or not _onednn_computes(torch.float32):
+        return []
+    from semodepth.inference.fused.cpu_int8 import is_plain_block
+
+    encoders = [module for module in network.modules() if isinstance(module, PatchEncoder)]
+    return [encoder for encoder in encoders if all(map(is_plain_block, encoder.vit.blocks))]
+
+
+@torch.no_grad()
+def quantise(encoder: PatchEncoder) -> None:
+    """Put an encoder's linear layers in int8, in place and before `fuse`. The result changes a little."""
+    from semodepth.inference.fused.cpu_int8 import Int8Block
+
+    encoder.fused_blocks = [Int8Block(block) for block in encoder.vit.blocks]
+    del encoder.vit.blocks
 
 
 def _onednn_computes(dtype: torch.dtype) -> bool:
@@ -80,6 +103,12 @@ def _rewrite_for_cpu(network: nn.Module, dtype: torch.dtype) -> nn.Module:
                 network.set_submodule(name, cpu_bands.Head(module.conv, module.output, dtype))
             case FourDirectionLayer() if module.merge.out_features >= _WIDE_SCAN:
                 module.fused_scans = cpu_layers.ScansInTurn(module, dtype)
+            case LikenessUpsampling():
+                network.set_submodule(name, cpu_layers.Upsampling())
+            case Resample():
+                network.set_submodule(name, cpu_layers.DirectResample())
+            case PatchEncoder():
+                module.positions = lru_cache(4)(module.positions)  # type: ignore[method-assign]
     return _rewrite(network, dtype, cpu_layers)
 
 

@@ -16,7 +16,7 @@ from semodepth.nn.light.geometry import Aligned, RigGeometry
 from semodepth.nn.light.level import RADAR_WIDTH, Level, resized
 from semodepth.nn.light.points import Points
 from semodepth.nn.light.screen import GhostScreen
-from semodepth.nn.light.upsampling import upsample_by_likeness
+from semodepth.nn.light.upsampling import LikenessUpsampling
 
 GUIDE_PER_PATCH = 8  # pixels of the guide image along a patch
 LOOKS = 4  # learned channels, beside colour, by which a pixel finds its cells
@@ -75,6 +75,7 @@ class LightDecoder(nn.Module):
         self.to_finest = nn.Conv2d(fine, finest, 1)
         self.looks = nn.Sequential(nn.ReLU(), nn.Conv2d(finest, LOOKS + 1, 3, padding=1))
         self.log_colour_gain = nn.Parameter(torch.zeros(3, 1, 1))
+        self.upsample = LikenessUpsampling()
         self.geometry = RigGeometry(config) if config.geometry else None
 
     def forward(
@@ -142,7 +143,7 @@ class LightDecoder(nn.Module):
             colour = (F.avg_pool2d(guide, 2) if self.training else guide) * self.log_colour_gain.exp()
         looks, sky_detail = resized(hidden, colour).split(LOOKS, 1)
         looks = torch.cat([colour, looks], 1)
-        final, sky_logit = upsample_by_likeness(torch.cat([estimate, sky_logit], 1), looks, cell_logit).chunk(2, 1)
+        final, sky_logit = self.upsample(torch.cat([estimate, sky_logit], 1), looks, cell_logit).chunk(2, 1)
         return Decoded([*estimates, estimate, final], 2 * (sky_logit + sky_detail), log_error - 2, aligned, choice)
 
 

@@ -1,5 +1,7 @@
 """The frozen vision transformer."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,6 +26,7 @@ class PatchEncoder(nn.Module):
         self.blocks, self.detailed_share = config.encoder_blocks, config.detailed_share
         self.patch: int = self.vit.patch_embed.patch_size[0]
         self.width: int = self.vit.embed_dim * len(self.blocks)
+        self.fused_blocks: list[Callable[[Tensor], Tensor]] = []  # inference may put these in the place of timm's
 
     def forward(self, image: Tensor, rays: Tensor) -> Tensor:
         """A normalised (B, 3, h * patch, w * patch) image and its levelled rays to (B, h, w, width).
@@ -34,7 +37,7 @@ class PatchEncoder(nn.Module):
         vit = self.vit
         patches = vit.patch_embed.proj(image).permute(0, 2, 3, 1)
         batch, rows, columns, _ = patches.shape
-        positions = resample_abs_pos_embed(vit.pos_embed, [rows, columns], num_prefix_tokens=1)
+        positions = self.positions(rows, columns)
         first = (vit.cls_token + positions[:, :1]).expand(batch, -1, -1)
         positions = positions[:, 1:].unflatten(1, (rows, columns))
         if self.detailed_share == 1:
@@ -56,15 +59,18 @@ class PatchEncoder(nn.Module):
         merged = torch.where((place < count)[..., None, None], own, smooth.to(own.dtype))
         return merged.view(batch, rows // 2, columns // 2, 2, 2, -1).transpose(2, 3).reshape(batch, rows, columns, -1)
 
+    def positions(self, rows: int, columns: int) -> Tensor:
+        """(1, 1 + rows x columns, C) embeddings, the class token's first."""
+        return resample_abs_pos_embed(self.vit.pos_embed, [rows, columns], num_prefix_tokens=1)
+
     def _encode(self, first: Tensor, tokens: Tensor) -> Tensor:
         """The class token and (B, L, C) others to (B, L, width)."""
-        vit, tokens = self.vit, torch.cat([first, tokens], 1)
-        taps = []
-        for index, block in enumerate(vit.blocks[: max(self.blocks) + 1]):
-            tokens = tokens + block.ls1(_attend(block.attn, block.norm1(tokens)))
-            tokens = tokens + block.ls2(block.mlp(block.norm2(tokens)))
+        tokens, taps = torch.cat([first, tokens], 1), []
+        blocks = self.fused_blocks or [partial(run_block, block) for block in self.vit.blocks]
+        for index, block in enumerate(blocks[: max(self.blocks) + 1]):
+            tokens = block(tokens)
             if index in self.blocks:
-                taps.append(vit.norm(tokens[:, 1:]))
+                taps.append(self.vit.norm(tokens[:, 1:]))
         return torch.cat(taps, -1)
 
 
@@ -90,15 +96,22 @@ def _rows(values: Tensor, index: Tensor) -> Tensor:
     return values.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, index.shape)
 
 
-def _attend(attention: Any, tokens: Tensor) -> Tensor:
-    """timm's attention, on (B, L, C) tokens."""
-    query, key, value = attention.qkv(tokens).unflatten(2, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4)
+def run_block(block: Any, tokens: Tensor) -> Tensor:
+    """A timm block on (B, L, C) tokens."""
+    attention = block.attn
+    tokens = tokens + block.ls1(attention.proj(attend(attention.qkv(block.norm1(tokens)), attention.num_heads)))
+    return tokens + block.ls2(block.mlp(block.norm2(tokens)))
+
+
+def attend(projected: Tensor, head_count: int) -> Tensor:
+    """(B, L, 3C) queries, keys and values to (B, L, C)."""
+    query, key, value = projected.unflatten(2, (3, head_count, -1)).permute(2, 0, 3, 1, 4)
     if query.is_cpu and query.dtype == torch.bfloat16:
         # Three times as fast as PyTorch's fused kernel, as one head's scores stay in cache. Centring the keys
         # changes no softmax, and keeps the scores small enough for bf16.
-        heads = (query * attention.scale, key - key.mean(2, keepdim=True), value)
+        heads = (query * query.shape[3] ** -0.5, key - key.mean(2, keepdim=True), value)
         by_head = [(q @ k.T).softmax(-1) @ v for q, k, v in zip(*(each.flatten(0, 1) for each in heads), strict=True)]
         mixed = torch.stack(by_head).view(query.shape)
     else:
         mixed = F.scaled_dot_product_attention(query, key, value)
-    return attention.proj(mixed.transpose(1, 2).flatten(2))
+    return mixed.transpose(1, 2).flatten(2)

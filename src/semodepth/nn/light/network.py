@@ -27,14 +27,14 @@ class LightNetwork(Network):
     def __init__(self, config: LightConfig, pretrained: bool) -> None:
         super().__init__()
         self.config = config
-        self.normalise = Normalise()
+        self.normalise = Resample()
         self.encoder = PatchEncoder(config, pretrained)
         self.decoder = LightDecoder(config, self.encoder.width, self.encoder.patch)
 
     def forward(self, image: Tensor, returns: Tensor, rays: Tensor, rig: Tensor) -> DepthOutput:
         size = (image.shape[1], image.shape[2])
         grid = patch_grid(size, self.config.tokens)
-        pixels = _resampled(self.normalise(image), (grid[0] * self.encoder.patch, grid[1] * self.encoder.patch))
+        pixels = self.normalise.resampled(image, (grid[0] * self.encoder.patch, grid[1] * self.encoder.patch))
         rays = self.level(rays, rig)
         patches, guide, sharp = self.encoder(pixels, rays), guide_image(pixels, grid), self.config.geometry
         decoded = self.decoder(patches, guide, returns, rays, rig, size, pixels=pixels if sharp else None)
@@ -62,10 +62,14 @@ def patch_grid(size: Size, tokens: int) -> Size:
     return rows, min(max(2, 2 * round(rows * size[1] / size[0] / 2)), 2 * round(0.56 * tokens / rows))
 
 
-def _resampled(image: Tensor, size: Size) -> Tensor:
-    """A bilinear resize that averages several samples a pixel on large images, which would otherwise alias."""
-    samples = max(1, round(image.shape[3] / size[1] - 0.25))
-    return F.avg_pool2d(F.interpolate(image, (size[0] * samples, size[1] * samples), mode="bilinear"), samples)
+class Resample(Normalise):
+    def resampled(self, image: Tensor, size: Size) -> Tensor:
+        """Normalised, and resized bilinearly. Large images would alias, so a pixel averages several samples."""
+        return self.averaged(image, size, samples=max(1, round(image.shape[2] / size[1] - 0.25)))
+
+    def averaged(self, image: Tensor, size: Size, samples: int) -> Tensor:
+        dense = F.interpolate(self(image), (size[0] * samples, size[1] * samples), mode="bilinear")
+        return F.avg_pool2d(dense, samples)
 
 
 def guide_image(pixels: Tensor, grid: Size) -> Tensor:

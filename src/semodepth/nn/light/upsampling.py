@@ -1,44 +1,50 @@
 """Image-guided upsampling: each pixel takes its values from the nearby cells that look like it."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 REACH = 2  # cells, each way
 
 
-def upsample_by_likeness(values: Tensor, looks: Tensor, cell_logit: Tensor) -> Tensor:
+class LikenessUpsampling(nn.Module):
     """(B, C, h, w) values at the resolution of (B, D, kh, kw) `looks`, in float32.
 
     A cell's log weight is its (B, 1, h, w) `cell_logit`, less the squared distances to it in looks and in place.
     """
-    batch, channels, height, width = values.shape
-    factor = looks.shape[2] // height
-    keys = F.avg_pool2d(looks, factor)
-    # |pixel|^2 is the same for all of a pixel's cells, so the softmax needs only 2 pixel.cell - |cell|^2.
-    cells = _neighbourhoods(torch.cat([2 * keys, cell_logit - keys.square().sum(1, keepdim=True), values], 1))
-    keys, values = cells.split([looks.shape[1] + 1, channels], 2)
-    pixels = torch.cat([looks, torch.ones_like(looks[:, :1])], 1).reshape(batch, -1, height, factor, width, factor)
-    pixels = pixels.permute(0, 2, 4, 1, 3, 5).reshape(batch * height * width, -1, factor * factor)
 
-    offsets = torch.arange(-REACH, REACH + 1, device=looks.device)
-    along = ((torch.arange(factor, device=looks.device) + 0.5) / factor - 0.5 - offsets[:, None]).square()
-    apart = (along[:, None, :, None] + along[None, :, None, :]).reshape(-1, factor * factor)
-    with torch.autocast(looks.device.type, enabled=False):
-        shares = (keys @ pixels).sub_(0.5 * apart).softmax(1)  # twice as fast as along a short last axis
-        mixed = (values.mT @ shares).view(batch, height, width, channels, factor, factor)
-    return mixed.permute(0, 3, 1, 4, 2, 5).reshape(batch, channels, height * factor, width * factor)
+    def forward(self, values: Tensor, looks: Tensor, cell_logit: Tensor) -> Tensor:
+        batch, channels, height, width = values.shape
+        factor = looks.shape[2] // height
+        pixels = looks.reshape(batch, -1, height, factor, width, factor).permute(0, 2, 4, 1, 3, 5).flatten(4)
+        means = pixels.mean(-1)
+        # |pixel|^2 is the same for all of a pixel's cells, so the softmax needs only 2 pixel.cell - |cell|^2.
+        keys = torch.cat([2 * means, (cell_logit[:, 0] - means.square().sum(-1))[..., None]], -1)
+        offsets = torch.arange(-REACH, REACH + 1, device=looks.device)
+        along = ((torch.arange(factor, device=looks.device) + 0.5) / factor - 0.5 - offsets[:, None]).square()
+        apart = (along[:, None, :, None] + along[None, :, None, :]).reshape(-1, factor * factor)
+        with torch.autocast(looks.device.type, enabled=False):
+            mixed = self.mix(keys, values.permute(0, 2, 3, 1), pixels, 0.5 * apart).unflatten(4, (factor, factor))
+        return mixed.permute(0, 3, 1, 4, 2, 5).reshape(batch, channels, height * factor, width * factor)
+
+    def mix(self, keys: Tensor, values: Tensor, pixels: Tensor, apart: Tensor) -> Tensor:
+        """Attention from each cell's (B, h, w, D, P) pixels to the cells around, giving (B, h, w, C, P).
+
+        The last of the (B, h, w, D + 1) keys is added to a logit, and (neighbours, P) `apart` is taken from it.
+        """
+        keys, values = _neighbourhoods(torch.cat([keys, values], -1)).split([keys.shape[3], values.shape[3]], 2)
+        logits = torch.baddbmm(keys[..., -1:] - apart, keys[..., :-1], pixels.flatten(0, 2))
+        return (values.mT @ logits.softmax(1)).unflatten(0, pixels.shape[:3])  # faster than along a short last axis
 
 
 def _neighbourhoods(cells: Tensor) -> Tensor:
-    """(B, C, h, w) to (B x h x w, neighbours, C). Cells at the border stand in for those beyond it."""
-    batch, channels, height, width = cells.shape
+    """(B, h, w, C) to (B x h x w, neighbours, C). Cells at the border stand in for those beyond it."""
+    batch, height, width, channels = cells.shape
     offsets = torch.arange(-REACH, REACH + 1, device=cells.device)
     rows, columns = ((torch.arange(n, device=cells.device)[:, None] + offsets).clamp(0, n - 1) for n in (height, width))
     index = (rows[:, None, :, None] * width + columns[None, :, None, :]).flatten()
     frames = torch.arange(batch, device=cells.device)[:, None] * (height * width)
-    table = cells.permute(0, 2, 3, 1).reshape(-1, channels)
-    return table.index_select(0, (frames + index).flatten()).view(batch * height * width, -1, channels)
+    return cells.flatten(0, 2).index_select(0, (frames + index).flatten()).view(batch * height * width, -1, channels)
 
 
 def steepened(log_depth: Tensor) -> Tensor:

@@ -18,10 +18,11 @@ from numba.extending import intrinsic, models, overload, register_model
 from semodepth.errors import InputError
 
 LANES = 32
+_SPANS = (16, 8, 4, 2, 1)  # between the lanes that each stage of a butterfly pairs
 
 _INT = ir.IntType(32)
-_FLOATS, _HALVES, _INTS, _SHORTS = (
-    ir.VectorType(element, LANES) for element in (ir.FloatType(), ir.HalfType(), _INT, ir.IntType(16))
+_FLOATS, _HALVES, _INTS, _SHORTS, _BYTES = (
+    ir.VectorType(element, LANES) for element in (ir.FloatType(), ir.HalfType(), _INT, ir.IntType(16), ir.IntType(8))
 )
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
 
@@ -89,8 +90,13 @@ _define("fsub", operator.sub)
 _define("fmul", operator.mul, operator.imul)
 _define("fdiv", operator.truediv)
 
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), b, a)
+
+
 # Both pass on a NaN in their first argument.
-maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+maximum = _binary(_larger)
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
 
 
@@ -115,6 +121,37 @@ def totals(_: Any, vectors: Any) -> Any:
         return fold(0, 1)
 
     return vector(vectors), generate
+
+
+def _partners(builder: Any, lanes: Any, span: int) -> Any:
+    return builder.shuffle_vector(lanes, lanes, ir.Constant(_INTS, [lane ^ span for lane in range(LANES)]))
+
+
+def _across_lanes(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        lanes = values[0]
+        for span in _SPANS:
+            lanes = combine(builder, lanes, _partners(builder, lanes, span))
+        return builder.extract_element(lanes, _INT(0))
+
+    return intrinsic(lambda _, lanes: (types.float32(vector), generate))
+
+
+total = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+largest = _across_lanes(_larger)
+
+
+@intrinsic
+def hadamard(_: Any, lanes: Any) -> Any:
+    """The product with Sylvester's symmetric matrix of ones and minus ones."""
+
+    def emit(builder: Any, lanes: Any) -> Any:
+        for span in _SPANS:
+            signs = ir.Constant(_FLOATS, [-1.0 if lane & span else 1.0 for lane in range(LANES)])
+            lanes = _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, lanes, signs, _partners(builder, lanes, span))
+        return lanes
+
+    return _lanewise(emit, lanes)
 
 
 # 2^f = 1 + f P(f) for |f| <= 1/2, highest power first. It is exactly 1 at 0, so slow decays do not drift.
@@ -193,15 +230,15 @@ def _transfer(builder: Any, address: Any, left: Any, stored: ir.VectorType, lane
     with builder.if_else(builder.icmp_signed(">=", left, _INT(LANES)), likely=True) as (whole, part):
         with whole:
             if lanes is None:
-                builder.store(builder.load(row, align=2), slot)
+                builder.store(builder.load(row, align=1), slot)
             else:
-                builder.store(lanes, row, align=2)
+                builder.store(lanes, row, align=1)
         with part:
             if lanes is None:
                 zeros = ir.Constant(stored, None)
-                builder.store(_call(builder, f"llvm.masked.load.{kind}", stored, row, _INT(2), mask, zeros), slot)
+                builder.store(_call(builder, f"llvm.masked.load.{kind}", stored, row, _INT(1), mask, zeros), slot)
             else:
-                _call(builder, f"llvm.masked.store.{kind}", ir.VoidType(), lanes, row, _INT(2), mask)
+                _call(builder, f"llvm.masked.store.{kind}", ir.VoidType(), lanes, row, _INT(1), mask)
     return builder.load(slot)
 
 
@@ -210,8 +247,10 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """The vector that starts at array[index], with zeros past the end of the row. The last axis is contiguous."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        stored = _FLOATS if array.dtype == types.float32 else _SHORTS
+        stored = {types.float32: _FLOATS, types.uint8: _BYTES}.get(array.dtype, _SHORTS)
         lanes = _transfer(builder, *_locate(context, builder, signature, values), stored)
+        if array.dtype == types.uint8:
+            return builder.uitofp(lanes, _FLOATS)
         if array.dtype == types.uint16:
             return builder.bitcast(builder.shl(builder.zext(lanes, _INTS), _all(_INTS, 16)), _FLOATS)
         return builder.fpext(builder.bitcast(lanes, _HALVES), _FLOATS) if array.dtype == types.int16 else lanes
@@ -221,7 +260,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Write a vector from array[index] up to the end of the row, rounding to nearest even."""
+    """Write a vector from array[index] up to the end of the row, rounding to nearest even; uint8 rounds down."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         lanes = values[2]
@@ -233,6 +272,8 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
             lanes = builder.trunc(builder.select(is_nan, _all(_INTS, 0x7FC0), rounded), _SHORTS)
         elif array.dtype == types.int16:
             lanes = builder.bitcast(builder.fptrunc(lanes, _HALVES), _SHORTS)
+        elif array.dtype == types.uint8:
+            lanes = builder.trunc(builder.fptosi(lanes, _INTS), _BYTES)
         _transfer(builder, *_locate(context, builder, signature, values), lanes.type, lanes)
 
     return types.none(array, index, vector), generate
