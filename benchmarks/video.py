@@ -36,7 +36,16 @@ from semodepth.simulation.drive import Drive
 from semodepth.viz.panels import captioned, legend
 
 SIZE = {"width": 640, "height": 360}
-DRIVES = {8101: ("town", "day"), 8102: ("country", "day"), 8103: ("motorway", "night")}  # no setting was tuned on these
+DRIVES = {  # no setting was tuned on these
+    8101: ("town", "day"),
+    8102: ("country", "day"),
+    8103: ("motorway", "night"),
+    8111: ("town", "night"),
+    8112: ("country", "night"),
+    8113: ("motorway", "day"),
+    8114: ("car_park", "day"),
+    8115: ("town", "day"),
+}
 
 
 class Run:

@@ -96,6 +96,13 @@ def test_traffic_with_no_radar_on_it_is_not_pushed_away(drive):
     assert max(error(result, shot, shot.actors["cut_in"]) for result, shot in zip(results, drive, strict=True)) < 0.1
 
 
+def test_a_car_that_the_network_loses_for_a_frame_is_held():
+    shots = list(Drive(3, 6, rate_hz=10, events=["cut_in"], **TOWN))
+    car = shots[-1].actors["cut_in"]
+    singles = [*map(guess, shots[:-1]), guess(shots[-1], np.where(car, 2, 1), 0.3)]
+    assert error(run(shots, singles=singles)[-1], shots[-1], car) < 0.4
+
+
 def test_something_new_appears_at_once(drive):
     frames, singles = [shot.frame for shot in drive[:4]], [guess(shot) for shot in drive[:4]]
     image, where = frames[-1].image.copy(), np.s_[60:110, 40:60]
