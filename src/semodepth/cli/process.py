@@ -1,6 +1,8 @@
 """Settings for the whole process. The command owns its process, and the library never touches them."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -15,10 +17,17 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def tune(command: str) -> None:
     """Call it before PyTorch is imported."""
     silence_openvino()
+    _collect_less()
     if command in _PREDICTING:
         map_large_tensors()
     elif command in _TRAINING:  # each step frees what the next one needs, and fresh pages would cost a fifth more time
         _set_allocator(mapped_from=32 << 20, kept=1 << 30)
+
+
+def _collect_less() -> None:
+    """Imports make a million objects that live to the end. Searching them for cycles slows the start and the exit."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def silence_openvino() -> None:
