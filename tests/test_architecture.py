@@ -26,6 +26,7 @@ def imports(path):
 
 def test_imports_point_down_the_table():
     row = rows()
+    below_all = {"__version__": len(row)}
     modules = [(path, path.relative_to(SOURCE).parts[0].removesuffix(".py")) for path in SOURCE.rglob("*.py")]
     modules = [(path, part) for path, part in modules if not part.startswith("__")]
     assert {part for _, part in modules} == set(row)
@@ -33,6 +34,6 @@ def test_imports_point_down_the_table():
         f"{path.relative_to(SOURCE)} imports {name}"
         for path, part in modules
         for name in imports(path)
-        if name.startswith("semodepth.") and row.get(name.split(".")[1], -1) < row[part]
+        if name.startswith("semodepth.") and (row | below_all).get(name.split(".")[1], -1) < row[part]
     ]
     assert upward == []

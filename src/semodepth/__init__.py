@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from semodepth.inference import Prediction, load
     from semodepth.io.calibration import read_calibration
 
+__version__ = "0.1.0"
 __all__ = ["Calibration", "Camera", "Frame", "InputError", "Prediction", "Returns", "load", "read_calibration"]
 
 # Resolved on first use, so that `semodepth --help` imports nothing heavy.

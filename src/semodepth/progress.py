@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-Item = TypeVar("Item")
 LOG_EVERY_S = 30
 
 log = logging.getLogger(__name__)
@@ -38,7 +37,7 @@ def progress(name: str, total: int, done: int = 0, enabled: bool = True) -> Iter
             yield lambda steps=1, note="": bar.update(task, advance=steps, note=note)
 
 
-def track(
+def track[Item](
     items: Iterable[Item], name: str, total: int, done: int = 0, note: Callable[[], str] = str, enabled: bool = True
 ) -> Iterator[Item]:
     """Pass the items on, counting each as one step once the caller has finished with it."""

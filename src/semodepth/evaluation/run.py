@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from semodepth import __version__
 from semodepth.datasets import Dataset, Sample, Selection, has_split, open_dataset
 from semodepth.datasets.base import DamagedFrame
 from semodepth.errors import InputError
@@ -84,7 +84,7 @@ def evaluate(
         "selected": len(dataset),
         **record,
         "notes": [*notes, *dataset.problems()],
-        "version": version("semodepth"),
+        "version": __version__,
     }
 
 

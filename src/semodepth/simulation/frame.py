@@ -1,7 +1,7 @@
 """One simulated frame from a seed."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from semodepth.simulation.scenes import SCENE_SHARES, Scene, build_world
 from semodepth.simulation.sensors import BODY_FROM_OPTICAL, lidar_sweep, mounted, radar_scan, road_users
 from semodepth.simulation.weather import LIGHT_SHARES, Light, draw_weather
 
-T = TypeVar("T")
 Sparse = Literal["any", "planar", "4d", "lidar"]  # what stands in the radar's place
 
 _REAR_CAMERAS, _DISTORTED_LENSES = 0.3, 0.5  # shares of frames, and of lenses over 75 degrees across
@@ -85,7 +84,7 @@ def simulate(
     return SimulatedFrame(image, view.depth, radar, lidar, Calibration(camera, extrinsics), scene, light, boxes)
 
 
-def _choose(shares: dict[T, float], rng: np.random.Generator) -> T:
+def _choose[T](shares: dict[T, float], rng: np.random.Generator) -> T:
     return list(shares)[rng.choice(len(shares), p=list(shares.values()))]
 
 

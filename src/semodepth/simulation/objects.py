@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from math import pi
-from typing import TypeVar
 
 from semodepth.simulation.world import BALL, DISC, POST, SQUARE, WHEEL, Triple, World
 from semodepth.simulation.world import Material as M
-
-T = TypeVar("T")
 
 BLACK, WHITE, STEEL, CONCRETE = (0.015, 0.015, 0.017), (0.75, 0.75, 0.73), (0.3, 0.31, 0.33), (0.36, 0.35, 0.32)
 RED, BLUE, GREEN, YELLOW = (0.45, 0.02, 0.02), (0.02, 0.1, 0.42), (0.01, 0.2, 0.09), (0.75, 0.5, 0.03)
@@ -19,7 +16,7 @@ LAMPS = ((1.0, 0.5, 0.14), (1.0, 0.82, 0.55), (0.85, 0.95, 1.0))  # sodium, halo
 _BODYWORK = (0.62, 0.5, 0.22)
 
 
-def pick(world: World, choices: Sequence[T]) -> T:
+def pick[T](world: World, choices: Sequence[T]) -> T:
     return choices[int(world.rng.integers(len(choices)))]
 
 

@@ -1,9 +1,9 @@
 """The model card that goes with trained weights."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
+from semodepth import __version__
 from semodepth.nn import Network
 from semodepth.training.recipe import Recipe
 
@@ -29,7 +29,7 @@ def model_card(
         "# SemoDepth weights",
         "",
         f"Depth from {config.min_depth:g} to {config.max_depth:g} m from an image and sparse returns, on {encoder}.",
-        f"Trained by semodepth {version('semodepth')} for {step:,} steps of {recipe.batch} examples{start}.",
+        f"Trained by semodepth {__version__} for {step:,} steps of {recipe.batch} examples{start}.",
         "",
         "| data | frames trained on |",
         "|---|---|",

@@ -6,6 +6,7 @@ from typing import Self
 import cv2
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
 from semodepth.datasets.base import Dataset, Sample
 from semodepth.inputs import ray_grid
@@ -39,7 +40,8 @@ class Fingerprint(msgspec.Struct, frozen=True):
 
 def _summary(sample: Sample) -> list[float]:
     frame = sample.frame
-    parts = [frame.image.shape, cv2.resize(frame.image.astype(np.float32), (3, 2), interpolation=cv2.INTER_AREA).sum(2)]
+    thumbnail = cv2.resize(frame.image.astype(np.float32), (3, 2), interpolation=cv2.INTER_AREA).sum(2)
+    parts: list[ArrayLike] = [frame.image.shape, thumbnail]
     parts.append(ray_grid(frame)[:, [0, -1], [0, -1]])
     for points in (frame.returns.points, np.empty((0, 3)) if sample.truth is None else sample.truth):
         parts += [[len(points)], points.sum(0, np.float64)]

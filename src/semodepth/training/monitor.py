@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from threading import Event as Flag
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,8 +14,6 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from semodepth.io.atomic import writing
 from semodepth.progress import track
-
-Thing = TypeVar("Thing")
 
 
 class Stopped(Exception):
@@ -31,7 +29,7 @@ class Monitor:
         self._write(file_version="brain.Event:2")
         self._write(step=first_step + 1, session_log=SessionLog(status=SessionLog.START))  # hides steps that were lost
 
-    def track(self, things: Iterable[Thing], name: str, total: int) -> Iterator[Thing]:
+    def track[Thing](self, things: Iterable[Thing], name: str, total: int) -> Iterator[Thing]:
         """Progress of work that loses nothing if it is stopped."""
         for thing in track(things, name, total, enabled=self.enabled):
             self.check_stop()

@@ -4,14 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from semodepth.inference.hardware import choose_device
-
-Thing = TypeVar("Thing")
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Processes:
     def is_main(self) -> bool:
         return self.rank == 0
 
-    def share(self, things: Sequence[Thing]) -> Sequence[Thing]:
+    def share[Thing](self, things: Sequence[Thing]) -> Sequence[Thing]:
         return things[self.rank :: self.count]
 
     def wait(self) -> None:
@@ -37,7 +35,7 @@ class Processes:
             distributed.all_reduce(tensor)
         return tensor
 
-    def gathered(self, thing: Thing) -> list[Thing]:
+    def gathered[Thing](self, thing: Thing) -> list[Thing]:
         things: list[Any] = [thing] * self.count
         if self.count > 1:
             distributed.all_gather_object(things, thing)

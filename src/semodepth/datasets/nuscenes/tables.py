@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -32,7 +31,6 @@ _BETWEEN_ROWS = re.compile(rb'\}\s*,\s*(?=\{\s*")')
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
-Row = TypeVar("Row")
 
 
 class Scene(msgspec.Struct):
@@ -199,12 +197,12 @@ def _follow(folder: Path, rows: list, table: str, row_numbers: dict[str, int]) -
         ) from None
 
 
-def _rows(folder: Path, table: str, row: type[Row]) -> list[Row]:
+def _rows[Row](folder: Path, table: str, row: type[Row]) -> list[Row]:
     with _reading(path := folder / f"{table}.json"):
         return msgspec.json.decode(path.read_bytes(), type=list[row])  # type: ignore[valid-type]
 
 
-def _blocks(folder: Path, table: str, row: type[Row]) -> Iterator[list[Row]]:
+def _blocks[Row](folder: Path, table: str, row: type[Row]) -> Iterator[list[Row]]:
     """A table of flat rows, a block at a time, so that a gigabyte of JSON is never in memory at once."""
     decode = msgspec.json.Decoder(list[row]).decode  # type: ignore[valid-type]
     with _reading(path := folder / f"{table}.json"), path.open("rb") as file:

@@ -1,7 +1,6 @@
 """Small pieces that several blocks share."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +9,6 @@ from torch.nn import functional as F
 from semodepth.nn.blocks.cells import Size
 
 Norm = Callable[[int], nn.Module]  # from the number of channels
-Layer = TypeVar("Layer", bound=nn.Module)
 
 
 class ConvNorm(nn.Module):
@@ -41,7 +39,7 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
 
 
-def zeroed(layer: Layer) -> Layer:
+def zeroed[Layer: nn.Module](layer: Layer) -> Layer:
     """The layer with all its parameters at zero, so that a new network ignores its branch."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
