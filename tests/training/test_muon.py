@@ -7,7 +7,7 @@ from semodepth.training.muon import Muon, orthogonalised
 @pytest.mark.parametrize("shape", [(16, 80), (80, 16), (24, 24)])
 def test_the_update_keeps_the_directions_and_evens_out_their_sizes(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.Generator().manual_seed(0)), False)
-    sizes = left.T @ orthogonalised(left * torch.logspace(0, -2, min(shape)) @ right) @ right.T
+    sizes = left.T @ orthogonalised((left * torch.logspace(0, -2, min(shape)) @ right)[None])[0] @ right.T
     torch.testing.assert_close(sizes, sizes.diag().diag(), atol=1e-3, rtol=0)
     assert sizes.diag().min() > 0.6 and sizes.diag().max() < 1.3
 
