@@ -11,7 +11,7 @@ from networks import shaken, tensors, tiny
 from semodepth.bench import random_frame
 from semodepth.inference.fused import cpu_bands, cpu_layers, fuse, rewrite
 from semodepth.nn import FilmBlock, FourDirectionLayer, RadarCells
-from semodepth.nn.light.network import Resample
+from semodepth.nn.light.network import Enlarge, Resample
 from semodepth.nn.light.upsampling import LikenessUpsampling
 from semodepth.nn.paper.network import Head
 
@@ -52,6 +52,14 @@ def test_resampling(height, width, rows, columns):
     image = torch.randint(256, (2, height, width, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     ours, theirs = (each.resampled(image, (rows, columns)) for each in (fused(Resample()), Resample()))
     torch.testing.assert_close(ours, theirs, atol=2e-4, rtol=0)
+
+
+@settings(max_examples=25)
+@given(sides, sides, st.integers(1, 40), st.integers(1, 40))
+def test_enlarging(height, width, rows, columns):
+    maps = (4 * torch.rand(2, 3, rows, columns, generator=torch.Generator().manual_seed(0))).split(1, 1)
+    ours, theirs = (torch.stack(each(*maps, (height, width), 120)) for each in (fused(Enlarge()), Enlarge()))
+    assert ((ours - theirs).abs() > 1e-4).any(0).sum() <= 1  # rounding may move a pixel across the threshold for sky
 
 
 @settings(max_examples=25)

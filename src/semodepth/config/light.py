@@ -12,6 +12,7 @@ FAST_SHARE = 0.45  # of the patches
 class LightConfig(NetworkConfig, frozen=True, kw_only=True, tag="light"):
     encoder: str = "vit_small_patch14_dinov2.lvd142m"  # a timm vision transformer; frozen, and not stored
     encoder_blocks: tuple[int, ...] = (4, 8, 11)  # whose outputs the decoder reads
+    encoder_rank: Annotated[int, msgspec.Meta(ge=0, le=256)] = 0  # of stored updates to its linear layers; 0 has none
     tokens: Annotated[int, msgspec.Meta(ge=4, le=16384)] = 1400  # every image is resampled to about this many patches
     width: Count = 128  # channels on the patch grid
     fine_width: Count = 48  # on a grid twice as fine

@@ -44,10 +44,12 @@ def export(
     from semodepth.inference import Model, from_network
     from semodepth.inference.exported import ExportedRunner
     from semodepth.inference.runtimes import import_onnxruntime
+    from semodepth.nn.light.low_rank import merge_updates
     from semodepth.weights import load_network
 
     import_onnxruntime()
     network = load_network(weights, fast=fast)
+    merge_updates(network)
     config = network.config
     slots = config.max_returns if slots is None else slots
     if not 1 <= slots <= config.max_returns:

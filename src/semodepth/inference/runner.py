@@ -18,6 +18,7 @@ from semodepth.inference.hardware import DTYPES, choose_device, choose_precision
 from semodepth.inference.host import full_float32, standard_tensors
 from semodepth.inputs import Inputs
 from semodepth.nn import DepthOutput, Network
+from semodepth.nn.light.low_rank import merge_updates
 from semodepth.ops import scan_backend
 
 log = logging.getLogger(__name__)
@@ -73,9 +74,10 @@ class TorchRunner:
     def _prepare(self, make_network: Callable[[], Network], precision: str) -> tuple[Network, str]:
         with standard_tensors():
             network = make_network().float().to(self._device)
-            encoders = int8_encoders(network, self._device)
-            precision = choose_precision(precision, self._device, has_int8=bool(encoders))
             with full_float32(self._device), torch.autocast(self._device.type, enabled=False):
+                merge_updates(network)
+                encoders = int8_encoders(network, self._device)
+                precision = choose_precision(precision, self._device, has_int8=bool(encoders))
                 for encoder in encoders if precision == "int8" else ():
                     quantise(encoder)
                 fuse(network, self._device, DTYPES[precision])

@@ -80,6 +80,9 @@ class Recipe(Section, frozen=True, kw_only=True):
         if self.image_size and self.image_scale != 1:
             raise ValueError("`image_scale` and `image_size` both set the size of the images, so keep one of them")
 
+    def parts_to_freeze(self) -> tuple[str, ...]:
+        return self.frozen
+
     def wants_pretrained_encoder(self) -> bool:
         """Whether a run with no `init` starts its encoder from the hub's weights."""
         return True

@@ -36,7 +36,7 @@ def first_network(recipe: Recipe, resumed: bool) -> Network:
     if recipe.mamba is not None and not resumed:
         log.info("%d RMS blocks start from %s.", load_mamba(network, read_tensors(Path(recipe.mamba))), recipe.mamba)
     parts = dict(network.named_modules())
-    for name in recipe.frozen:
+    for name in recipe.parts_to_freeze():
         if name not in parts:
             choices = ", ".join(part for part, child in network.named_children() if list(child.parameters()))
             raise InputError(f"`frozen` names {name!r}, which is no part of this network. It has: {choices}.")

@@ -146,6 +146,31 @@ def mix_cells(thread, threads, keys, values, pixels, apart, out):
                     store(out, (b, y, x, c, p), mixed / sums)
 
 
+def enlarge(
+    thread, threads, maps, rows, row_weights, columns, column_weights, sky_from, sky_m, lines, depth, confidence
+):
+    """Bilinear (B, 3, h, w) depth, confidence and sky logit. `lines` keeps two rows of each at the full width."""
+    batch, height, width = depth.shape
+    last = -1  # the last row of `maps` that is in `lines`, counted over the batch
+    for line in range(batch * height * thread // threads, batch * height * (thread + 1) // threads):
+        b, y = divmod(line, height)
+        for tap in range(2):
+            row = rows[y, tap]
+            if b * maps.shape[2] + row > last:
+                last = b * maps.shape[2] + row
+                source, wide = maps[b, :, row], lines[thread, row % 2]
+                for x in range(width):
+                    left, right, left_share, right_share = _pair(columns, column_weights, x)
+                    for c in range(3):
+                        wide[c, x] = source[c, left] * left_share + source[c, right] * right_share
+        top, bottom, top_share, bottom_share = _pair(rows, row_weights, y)
+        above, below = lines[thread, top % 2], lines[thread, bottom % 2]
+        for x in range(width):
+            sky = above[2, x] * top_share + below[2, x] * bottom_share > sky_from
+            depth[b, y, x] = sky_m if sky else above[0, x] * top_share + below[0, x] * bottom_share
+            confidence[b, y, x] = 0 if sky else above[1, x] * top_share + below[1, x] * bottom_share
+
+
 def resample(thread, threads, image, rows, row_weights, columns, column_weights, scale, offset, lines, out):
     """Weighted sums of (B, H, W x 3) uint8 rows, then of their columns, into (B, h, w, 3) `out`, scaled and offset."""
     batch, height, width, _ = out.shape

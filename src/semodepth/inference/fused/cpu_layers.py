@@ -14,8 +14,9 @@ from torch.nn import functional as F
 from semodepth.inference.fused import cpu_kernels, layers
 from semodepth.nn.blocks.cells import RadarCells, Size, inverse
 from semodepth.nn.blocks.selection import FourDirectionLayer, Stacked, select
-from semodepth.nn.light.network import Resample
+from semodepth.nn.light.network import SKY_LOGIT, Enlarge, Resample
 from semodepth.nn.light.upsampling import REACH, LikenessUpsampling
+from semodepth.nn.network import DepthOutput
 from semodepth.ops.cpu.launch import run
 from semodepth.ops.layout import visiting_order
 
@@ -89,6 +90,19 @@ class DirectResample(Resample):
         lines, out = torch.empty(threads, rows.shape[2]), torch.empty(len(image), *size, 3)
         run(cpu_kernels.resample, threads, rows, *taps, self.scale, self.offset, lines, out)
         return out.permute(0, 3, 1, 2)
+
+
+class DirectEnlarge(Enlarge):
+    """In one pass over the output."""
+
+    def forward(
+        self, depth: Tensor, confidence: Tensor, sky_logit: Tensor, size: Size, max_depth: float
+    ) -> DepthOutput:
+        maps, threads = torch.cat([depth, confidence, sky_logit], 1), torch.get_num_threads()
+        taps = [each[1:-1] for pair in zip(maps.shape[2:], size, strict=True) for each in bilinear_sources(*pair)]
+        lines, outputs = torch.empty(threads, 2, 3, size[1]), [torch.empty(len(maps), *size) for _ in range(2)]
+        run(cpu_kernels.enlarge, threads, maps, *taps, SKY_LOGIT, float(max_depth), lines, *outputs)
+        return DepthOutput(*outputs)
 
 
 @lru_cache(maxsize=32)

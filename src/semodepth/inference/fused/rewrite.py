@@ -16,7 +16,7 @@ from semodepth.nn.blocks.graph import RadarGraph
 from semodepth.nn.blocks.layers import ConvNorm
 from semodepth.nn.blocks.selection import FourDirectionLayer
 from semodepth.nn.light.encoder import PatchEncoder
-from semodepth.nn.light.network import Resample
+from semodepth.nn.light.network import Enlarge, Resample
 from semodepth.nn.light.upsampling import LikenessUpsampling
 from semodepth.nn.paper.network import Head
 
@@ -107,6 +107,8 @@ def _rewrite_for_cpu(network: nn.Module, dtype: torch.dtype) -> nn.Module:
                 network.set_submodule(name, cpu_layers.Upsampling())
             case Resample():
                 network.set_submodule(name, cpu_layers.DirectResample())
+            case Enlarge():
+                network.set_submodule(name, cpu_layers.DirectEnlarge())
             case PatchEncoder():
                 module.positions = lru_cache(4)(module.positions)  # type: ignore[method-assign]
     return _rewrite(network, dtype, cpu_layers)

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from semodepth.config.light import LightConfig
 from semodepth.nn.blocks.cells import to_map
 from semodepth.nn.encoders import create_encoder
+from semodepth.nn.light.low_rank import add_updates
 from semodepth.nn.light.rays import cell_rays
 
 _USUAL_ASPECT = 1.85  # a wider image has had sky and near road cut off, so more of it is kept in detail
@@ -23,6 +24,8 @@ class PatchEncoder(nn.Module):
     def __init__(self, config: LightConfig, pretrained: bool) -> None:
         super().__init__()
         self.vit: Any = create_encoder(config.encoder, pretrained).requires_grad_(False)
+        if config.encoder_rank:
+            add_updates(self.vit.blocks[: max(config.encoder_blocks) + 1], config.encoder_rank)
         self.blocks, self.detailed_share = config.encoder_blocks, config.detailed_share
         self.patch: int = self.vit.patch_embed.patch_size[0]
         self.width: int = self.vit.embed_dim * len(self.blocks)

@@ -2,7 +2,7 @@
 
 import math
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from semodepth.config import LightConfig
@@ -11,6 +11,7 @@ from semodepth.nn.blocks.cells import Size
 from semodepth.nn.encoders import Normalise
 from semodepth.nn.light.decoder import GUIDE_PER_PATCH, LightDecoder
 from semodepth.nn.light.encoder import PatchEncoder
+from semodepth.nn.light.low_rank import updates_of
 from semodepth.nn.light.rays import levelled
 from semodepth.nn.light.upsampling import steepened
 from semodepth.nn.network import DepthOutput, Network
@@ -30,6 +31,7 @@ class LightNetwork(Network):
         self.normalise = Resample()
         self.encoder = PatchEncoder(config, pretrained)
         self.decoder = LightDecoder(config, self.encoder.width, self.encoder.patch)
+        self.enlarge = Enlarge()
 
     def forward(self, image: Tensor, returns: Tensor, rays: Tensor, rig: Tensor) -> DepthOutput:
         size = (image.shape[1], image.shape[2])
@@ -46,10 +48,10 @@ class LightNetwork(Network):
         confidence = HALF_CONFIDENCE_M / (HALF_CONFIDENCE_M + error_m)
         if decoded.aligned is not None:
             confidence = confidence * (-decoded.aligned.blind_logit).sigmoid()[..., None, None]
-        maps = depth, confidence, decoded.sky_logit
-        depth, confidence, sky_logit = (F.interpolate(small, size, mode="bilinear")[:, 0] for small in maps)
-        sky = sky_logit > SKY_LOGIT
-        return DepthOutput(depth.masked_fill_(sky, high), confidence.masked_fill_(sky, 0))
+        return self.enlarge(depth, confidence, decoded.sky_logit, size, high)
+
+    def stored_state(self) -> dict[str, Tensor]:
+        return super().stored_state() | updates_of(self)
 
     def level(self, rays: Tensor, rig: Tensor) -> Tensor:
         """The rays that the encoder and the decoder take."""
@@ -70,6 +72,18 @@ class Resample(Normalise):
     def averaged(self, image: Tensor, size: Size, samples: int) -> Tensor:
         dense = F.interpolate(self(image), (size[0] * samples, size[1] * samples), mode="bilinear")
         return F.avg_pool2d(dense, samples)
+
+
+class Enlarge(nn.Module):
+    """Float32 (B, 1, h, w) maps to the (B, H, W) output, in which sky is at `max_depth`."""
+
+    def forward(
+        self, depth: Tensor, confidence: Tensor, sky_logit: Tensor, size: Size, max_depth: float
+    ) -> DepthOutput:
+        maps = depth, confidence, sky_logit
+        depth, confidence, sky_logit = (F.interpolate(small, size, mode="bilinear")[:, 0] for small in maps)
+        sky = sky_logit > SKY_LOGIT
+        return DepthOutput(depth.masked_fill_(sky, max_depth), confidence.masked_fill_(sky, 0))
 
 
 def guide_image(pixels: Tensor, grid: Size) -> Tensor:

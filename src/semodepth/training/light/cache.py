@@ -21,6 +21,7 @@ from semodepth.geometry import Camera, Returns
 from semodepth.inputs import make_inputs
 from semodepth.io.atomic import write_files
 from semodepth.nn.light import LightNetwork
+from semodepth.nn.light.low_rank import updates_of
 from semodepth.simulation.surface import Surface
 from semodepth.training.batches import Item
 from semodepth.training.light.obstructions import obstructed
@@ -30,7 +31,7 @@ from semodepth.training.objective import Run
 
 log = logging.getLogger(__name__)
 
-LAYOUT = 2  # part of each file's name: change it with what a view holds, and old files are simply not found
+LAYOUT = 3  # part of each file's name: change it with what a view holds, and old files are simply not found
 
 
 class FreshViews:
@@ -58,6 +59,8 @@ class ViewCache(FreshViews):
         """The processes share out the views that the folder lacks, and encode them."""
         super().__init__(recipe, network, run)
         self.folder, self.paths = Path(recipe.view_cache or run.cache), dict[Item, Path]()
+        updates = updates_of(network.encoder).values()
+        self.updates = hashlib.sha256(b"".join(value.cpu().numpy().tobytes() for value in updates)).hexdigest()
         self.folder.mkdir(parents=True, exist_ok=True)
         items = run.order.used()
         self._check_room(len(items))
@@ -104,7 +107,8 @@ class ViewCache(FreshViews):
     def _key(self, sample: Sample) -> str:
         config, frame = self.recipe.network, sample.frame
         encoding = config.encoder, config.encoder_blocks, config.tokens, config.detailed_share, config.geometry
-        settings = [LAYOUT, encoding, config.image_channels, self.recipe.augmentation.of_images(), frame.camera]
+        looks = config.image_channels, self.recipe.augmentation.of_images()
+        settings = [LAYOUT, encoding, self.updates, looks, frame.camera]
         digest = hashlib.sha256(msgspec.json.encode(settings, enc_hook=float) + frame.name.encode(errors="replace"))
         boxes: Sequence[np.ndarray] = () if sample.boxes is None else (sample.boxes.poses, sample.boxes.sizes)
         for array in (

@@ -61,6 +61,7 @@ class LightRecipe(Recipe, frozen=True, kw_only=True):
     data: tuple[LightEntry, ...] = ()
     augmentation: Augmentation = Augmentation()
     learn_confidence: bool = True
+    train_encoder: bool = False  # also train its low-rank updates, which is about four times the work
     view_cache: str | None = None  # a folder that runs on the same data share and leave in place
 
     steps: Positive | None = 3000
@@ -70,6 +71,16 @@ class LightRecipe(Recipe, frozen=True, kw_only=True):
     weight_decay: Amount = 0.1
     clip_gradient: Amount | None = 1.0
     average: Share = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.train_encoder and not self.network.encoder_rank:
+            raise ValueError("`train_encoder` trains the encoder's low-rank updates, so set `encoder_rank` too")
+        if self.train_encoder and self.view_cache:
+            raise ValueError("`view_cache` holds the features of a fixed encoder, so leave it or `train_encoder` out")
+
+    def parts_to_freeze(self) -> tuple[str, ...]:
+        return self.frozen if self.train_encoder else (*self.frozen, "encoder")
 
 
 RECIPES: dict[str, Recipe] = {"default": LightRecipe(network=DEFAULT_LIGHT)}

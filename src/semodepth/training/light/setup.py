@@ -12,4 +12,5 @@ from semodepth.training.objective import Objective, Run
 def set_up(recipe: LightRecipe, network: LightNetwork, run: Run) -> tuple[Objective, Examples]:
     """Views are stored only where the run reads each at least twice, or where other runs will share them."""
     reused = recipe.view_cache is not None or run.order.steps * recipe.batch >= 2 * run.order.epoch_size
-    return LightLoss(network, recipe), LightExamples((ViewCache if reused else FreshViews)(recipe, network, run))
+    views = ViewCache if reused and not recipe.train_encoder else FreshViews
+    return LightLoss(network, recipe), LightExamples(views(recipe, network, run))
