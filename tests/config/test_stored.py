@@ -24,7 +24,7 @@ def test_version_1_still_opens():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format_version": 1', '"format_version": 3, "more": 1', "version 3.*Upgrade"),
+        ('"format_version": 1', '"format_version": 99, "more": 1', "version 99.*Upgrade"),
         ('"blend"', '"blends"', "unknown field `blends`"),
         ("120.0", "0.2", "must exceed min_depth"),
         ('"states": 16', '"states": 1000000000', "network.states"),

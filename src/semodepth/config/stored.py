@@ -9,7 +9,7 @@ from semodepth.config.network import NetworkConfig
 from semodepth.config.paper import PaperConfig
 from semodepth.errors import InputError
 
-FORMAT_VERSION = 2  # of configs, recipes and checkpoints alike
+FORMAT_VERSION = 3  # of configs, recipes and checkpoints alike
 AnyConfig = PaperConfig | LightConfig
 
 # Version 1 stored these for the light network too, which ignored them.

@@ -54,7 +54,7 @@ class Files:
         return self.folder / names[0]
 
     def get(self, stem: str) -> Path | None:
-        return self[stem] if stem in self else None  # noqa: SIM401
+        return self[stem] if stem in self else None
 
 
 def sensor_folders(root: Path, kind: str) -> dict[str, Files]:
