@@ -14,7 +14,7 @@ from pathlib import Path
 
 from semodepth.simulation.nuscenes import write_nuscenes
 
-SIZES = {"small": (240, 432, 12), "large": (1080, 1920, 24)}  # height, width, frames
+SIZES = {"small": (240, 432, 16), "large": (1080, 1920, 24)}  # height, width, frames
 
 
 def commands(height, width, frames):

@@ -25,6 +25,7 @@ class Boxes:
         """(K, N) bool for (N, 3) points. The lowest `floor_m` of each box are left out, as they hold road."""
         inside = np.zeros((len(self), len(points)), bool)
         for row, pose, size in zip(inside, self.poses, self.sizes, strict=True):
-            local = transform(invert(pose), points)
-            row[:] = (np.abs(local) < size / 2 + margin_m).all(1) & (local[:, 2] > floor_m - size[2] / 2)
+            near = np.abs(points[:, 0] - pose[0, 3]) <= np.linalg.norm(size / 2 + margin_m)
+            local = transform(invert(pose), points[near])
+            row[near] = (np.abs(local) < size / 2 + margin_m).all(1) & (local[:, 2] > floor_m - size[2] / 2)
         return inside

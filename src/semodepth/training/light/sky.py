@@ -44,7 +44,7 @@ def sky_labels(sample: Sample) -> np.ndarray:
 
 def _label_night_sky(image: np.ndarray, upward: np.ndarray, measured: np.ndarray) -> np.ndarray:
     """At night the sky is smooth and dark. It reaches down from the top edge, and stops well above any LiDAR hit."""
-    brightness = cv2.GaussianBlur(image.max(2), (0, 0), 2)
+    brightness = cv2.GaussianBlur(_largest_channel(image), (0, 0), 2)
     smooth = (cv2.morphologyEx(brightness, cv2.MORPH_GRADIENT, np.ones((5, 5))) < 5) & (brightness < 70)
     margin = np.ones((len(image) // 8 + 1,) * 2)
     near_solid = cv2.dilate((measured | ~upward).astype(np.uint8), margin).astype(bool)
@@ -55,6 +55,11 @@ def _label_night_sky(image: np.ndarray, upward: np.ndarray, measured: np.ndarray
     labels = np.where(np.logical_and.accumulate(smooth & ~near_solid), SKY, UNKNOWN).astype(np.uint8)
     labels[_surely_solid(upward, measured)] = SOLID
     return labels
+
+
+def _largest_channel(image: np.ndarray) -> np.ndarray:
+    """Many times as fast as a reduction along so short an axis."""
+    return np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
 
 
 def _surely_solid(upward: np.ndarray, measured: np.ndarray) -> np.ndarray:
@@ -69,8 +74,8 @@ def label_sky(image: np.ndarray, upward: np.ndarray, measured: np.ndarray) -> np
     measured, lies well below the horizon, or is much darker than a sky that was found. The rest stays unknown.
     """
     colour = cv2.GaussianBlur(image, (3, 3), 0).astype(np.float32)
-    brightness = colour.max(2)
-    contrast = cv2.morphologyEx(colour, cv2.MORPH_GRADIENT, np.ones((3, 3))).max(2)
+    brightness = _largest_channel(colour)
+    contrast = _largest_channel(cv2.morphologyEx(colour, cv2.MORPH_GRADIENT, np.ones((3, 3))))
     cool = colour[..., 2] >= 0.95 * colour[..., 0]
     candidate = upward & cool & (brightness > 95) & (contrast < 7)
     count, region = cv2.connectedComponents(candidate.astype(np.uint8), connectivity=4)
