@@ -1,7 +1,8 @@
 """Check and time everything that runs on a GPU: python benchmarks/gpu.py [PART ...] [--authors FOLDER]
 
-The parts are tests, networks, scan, chunks and training. All run by default, and one that fails does not stop the rest.
-Nothing is downloaded: the networks have random weights. `--rehearse` runs the timings at a small size on a CPU.
+The parts are tests, networks, scan, training, chunks and compiled. All run by default, and one that fails does not stop
+the rest. Nothing is downloaded: the networks have random weights.
+`--rehearse` runs the timings at a small size on a CPU.
 To compare with the authors' code, name your copy of it, with an adapter.py in it: see docs/scan.md.
 """
 
@@ -10,6 +11,7 @@ import runpy
 import subprocess
 import sys
 import traceback
+from copy import deepcopy
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,7 +24,8 @@ from timing import median_ms
 from semodepth.bench import random_frame
 from semodepth.config import preset
 from semodepth.geometry import rasterise
-from semodepth.inference import from_network
+from semodepth.inference import Model
+from semodepth.inference.runner import TorchRunner
 from semodepth.inputs import Inputs, make_inputs
 from semodepth.nn import build_network
 from semodepth.ops import gated_scan, reference, scan_backend
@@ -93,15 +96,16 @@ def make_batch(frame, config, count, device):
 
 
 @torch.inference_mode()
-def time_inference(name, model, frame, runs, theirs, target):
+def time_inference(name, model, frame, runs, theirs, target, lists):
     batch = make_batch(frame, model.config, 1, model.device)
     forward = partial(model.runner.forward, *(batch[field] for field in Inputs._fields))
     report(f"{name}, inputs on the device", median_ms(forward, runs, warm_up=3), theirs, target)
     print(f"{name}, with copies to and from it: {median_ms(partial(model.predict, frame), runs):.3f} ms")
-    batched = median_ms(partial(model.predict, [frame] * 8), runs, warm_up=3) / 8
-    print(f"{name}, a list of 8 in batches of {model.runner.batch}: {batched:.3f} ms a frame")
+    if lists:  # a compiled model would compile again
+        batched = median_ms(partial(model.predict, [frame] * 8), runs, warm_up=3) / 8
+        print(f"{name}, a list of 8 in batches of {model.runner.batch}: {batched:.3f} ms a frame")
     if model.device != "cpu":
-        assert len(model.runner._run.replays) == 2, "a CUDA graph was not used"
+        assert len(model.runner._run.replays) == 1 + lists, "a CUDA graph was not used"
 
 
 def time_training(network, depth_of, loss, batch, runs):
@@ -144,10 +148,12 @@ def timed_parts(options):
     loss, batch = PaperLoss(network, PaperRecipe(network=config)), make_batch(frame, config, options.batch, device)
     theirs = cache(lambda: time_authors(options.authors, frame, loss, batch, runs) if options.authors else [None] * 3)
 
-    def networks():
-        time_inference("published", from_network(network, device), frame, runs, theirs()[0], "4 ms, and 5 times")
+    def networks(compile=False):
         default = network if options.rehearse else build_network(preset("default"), pretrained=False)
-        time_inference("default", from_network(default, device), frame, runs, None, "2 ms")
+        for name, each, target in (("published", network, "4 ms, and 5 times"), ("default", default, "2 ms")):
+            model = Model(TorchRunner(partial(deepcopy, each), device, "auto", compile))
+            rival = theirs()[0] if name == "published" else None
+            time_inference(name + ", compiled" * compile, model, frame, runs, rival, target, lists=not compile)
 
     def training():
         network.to(device)
@@ -156,11 +162,10 @@ def timed_parts(options):
         report("its peak memory", ours[1], theirs()[2], "2 times", unit="GB")
 
     parts = {"networks": networks, "scan": partial(time_scans, shapes, device, runs), "training": training}
-    return (
-        parts
-        if options.rehearse
-        else {"tests": run_tests, **parts, "chunks": partial(time_chunks, shapes["1/16"], runs)}
-    )
+    if options.rehearse:
+        return parts
+    chunks, compiled = partial(time_chunks, shapes["1/16"], runs), partial(networks, compile=True)
+    return {"tests": run_tests, **parts, "chunks": chunks, "compiled": compiled}
 
 
 def main():
