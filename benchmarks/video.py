@@ -37,14 +37,14 @@ from semodepth.viz.panels import captioned, legend
 
 SIZE = {"width": 640, "height": 360}
 DRIVES = {  # no setting was tuned on these
-    8101: ("town", "day"),
-    8102: ("country", "day"),
-    8103: ("motorway", "night"),
-    8111: ("town", "night"),
-    8112: ("country", "night"),
-    8113: ("motorway", "day"),
-    8114: ("car_park", "day"),
-    8115: ("town", "day"),
+    8201: ("town", "day"),
+    8202: ("country", "day"),
+    8203: ("motorway", "night"),
+    8211: ("town", "night"),
+    8212: ("country", "night"),
+    8213: ("motorway", "day"),
+    8214: ("car_park", "day"),
+    8215: ("town", "day"),
 }
 
 
@@ -238,6 +238,8 @@ if __name__ == "__main__":
     parser.add_argument("--only", type=lambda text: text.split(","), default=list(PARTS))
     parser.add_argument("--pictures", type=Path, help="a folder for the docs' map.jpg and video.webp")
     options = parser.parse_args()
+    if options.pictures:
+        options.pictures.mkdir(parents=True, exist_ok=True)
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         for text in pool.map(partial(printed_by, options), options.only):

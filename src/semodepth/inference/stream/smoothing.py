@@ -17,7 +17,7 @@ _SPAN, _THICKNESS = 2.5, 0.08
 _DRIFT_PER_S = 0.009  # variance of log depth
 _MOST_FROM_PAST = 0.85  # a network repeats its errors, so many frames are not worth many times one
 _OTHER_THING_LOG = 0.18  # past depth this far off is probably of something else, and keeps a quarter of its weight
-_HELD_SIGMAS = 4  # but a road user that the images follow is held, if the network suddenly puts it this much farther
+_HELD_SIGMAS = 4  # but a moving road user that the images follow is held, if the network puts it this much farther
 _ROAD_USER_M = 0.3, 3.5  # heights over the road
 _ROAD_USER_TRUST = 0.6  # this share of the variance of its past is waived
 _CLOSE_FRAMES_S = 0.1  # with longer between frames, it is held less firmly
@@ -82,16 +82,16 @@ def smoothed(now: Belief, past: Belief, step: Step, view: View) -> tuple[Belief,
 
 
 def _sources(depth: np.ndarray, closing: np.ndarray, step: Step, view: View) -> tuple[np.ndarray, np.ndarray]:
-    """(H, W, 2) places in the last frame, and from 0 to 1 how surely the images show the same thing there.
+    """(H, W, 2) places in the last frame, and from 0 to 1 how surely the images follow a moving thing there.
 
     What stands still is found by geometry. Flow lags on a plain road or wall, and depth that followed it would drift.
     """
     matches, grid = step.matches, view.grid
     expected = grid.project(moved(grid.rays * depth[..., None], step.motion.before_from_after))
     agree = cv2.magnitude(*cv2.split(expected - matches.sources)) < _FLOW_NOISE_PX
-    sure = matches.likeness > _SURE_LIKENESS
-    static = (step.traffic.share < 0.5) & (np.abs(closing) < _STATIC_CLOSING) & (agree | ~sure)
-    return np.where(static[..., None], expected, matches.sources), np.clip(matches.likeness, 0, 1) * (sure | ~static)
+    unsure = matches.likeness <= _SURE_LIKENESS
+    static = (step.traffic.share < 0.5) & (np.abs(closing) < _STATIC_CLOSING) & (agree | unsure)
+    return np.where(static[..., None], expected, matches.sources), np.clip(matches.likeness, 0, 1) * ~static
 
 
 def _carried(

@@ -31,7 +31,7 @@ from semodepth.training.objective import Run
 
 log = logging.getLogger(__name__)
 
-LAYOUT = 3  # part of each file's name: change it with what a view holds, and old files are simply not found
+LAYOUT = 2  # part of each file's name: change it with what a view holds, and old files are simply not found
 
 
 class FreshViews:

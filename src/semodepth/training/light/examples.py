@@ -10,7 +10,6 @@ from semodepth.nn.light.decoder import GUIDE_PER_PATCH
 from semodepth.training.batches import Example, Item
 from semodepth.training.light.cache import FreshViews
 from semodepth.training.light.radar import DrawnRadar, draw_radar
-from semodepth.training.light.sky import is_dark
 from semodepth.training.light.views import TrainingView
 
 POINTS = 768  # drawn from each of: the sweep, the dense target, its edges, and its objects
@@ -61,7 +60,6 @@ class LightExamples:
             "log_scale": np.log(scale),
             "elevation": (radar.elevation_bias, radar.elevation_trust, len(returns) >= FEWEST_RETURNS_FOR_SCALE),
             "blind": view.blind,
-            "dark": is_dark(frame.image),
         }
         size = grid[1] * GUIDE_PER_PATCH // 2, grid[0] * GUIDE_PER_PATCH // 2
         example["sky"] = cv2.resize(view.sky, size, interpolation=cv2.INTER_NEAREST_EXACT)

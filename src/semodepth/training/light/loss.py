@@ -19,12 +19,10 @@ from semodepth.training.objective import Objective
 
 METRES_PER_LOG = 25.0  # an error of this many metres costs as much as one of a factor e
 LINEAR_TO_M = 75.0
-FAR_FROM_M, FAR_WEIGHT = 80.0, 0.3
-# Where the image cannot tell near from far, the nearer answer is the safer one. In the dark, an error that is too far
-# costs this much more, and one that is too near this much less.
-CAUTION_IN_THE_DARK = 0.3
+# Where the image cannot tell near from far, as in the dark, the nearer answer is the safer one.
+FAR_FROM_M, FAR_WEIGHT = 80.0, 0.25
 ESTIMATES = {"image_only": 0.7, "coarse": 0.15, "middle": 0.25, "fine": 0.25, "anchored": 0.2, "final": 1.0}
-WEIGHTS = ESTIMATES | {"sharp": 0.1, "error": 0.05, "solid": 2.0, "sky": 0.3}
+WEIGHTS = ESTIMATES | {"sharp": 0.06, "error": 0.05, "solid": 1.0, "sky": 0.3}
 GEOMETRY_WEIGHTS = {"ground": 0.1, "choice": 0.04, "scale": 0.03, "elevation": 0.04, "blind": 0.05}
 CHOICE_EVERY = 4  # target points
 
@@ -58,7 +56,6 @@ class LightLoss(Objective):
         estimates = torch.stack([first, *(estimate - log_scale for estimate in later)])
         log_errors = (estimates - metres.log()).abs()
         errors = log_errors + (_in_metres(estimates) - _in_metres(metres.log())).abs() / METRES_PER_LOG
-        errors = errors * (1 + CAUTION_IN_THE_DARK * batch["dark"][:, None] * (estimates - metres.log()).sign())
         terms = dict(zip(ESTIMATES, errors * torch.where(metres > FAR_FROM_M, FAR_WEIGHT, 1), strict=True))
         terms["sharp"] = (log_errors[-1] / 0.08).log1p()  # concave, so that either side of an edge beats their mean
         expected = at_targets(decoded.log_error)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from semodepth.geometry import Camera, Returns
+from semodepth.geometry import Camera
 from semodepth.inputs import camera_of
 from semodepth.simulation import camera_faults
 from semodepth.simulation.surface import SCENERY, Surface
@@ -57,18 +57,7 @@ def _with_panel(
     shading = cv2.resize(rng.normal(0, 0.06, (2, 2)) * (draw() < 0.4), mask.shape[::-1])
     image = np.where(mask[..., None], colour + shading[..., None], image).astype(np.float32)
     view = _covered(view, mask, np.full(mask.shape, metres), surface.owner.max() + 1, rng)
-    recorded = view.frame.returns
-    if not len(recorded) or rng.random() < 0.3:  # then radar is simulated, and sees nothing behind the board
-        return image, replace(view, frame=replace(view.frame, returns=recorded[:0]))
-    # Radar also sees through a tarpaulin or a fence, and under a trailer. The nearer returns must win.
-    count = rng.integers(3, 13)
-    places = (
-        draw(left, right, count) - 0.5,
-        draw((top + bottom) / 2, bottom, count) - 0.5,
-        draw(-0.15, 0.15, count) + metres,
-    )
-    own = recorded[rng.integers(len(recorded), size=count)].moved_to(np.column_stack(places).astype(np.float32))
-    return image, replace(view, frame=replace(view.frame, returns=Returns.merged([recorded, own])))
+    return image, replace(view, frame=replace(view.frame, returns=view.frame.returns[:0]))  # they would pass through
 
 
 def _covered(
