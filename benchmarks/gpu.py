@@ -11,7 +11,6 @@ import runpy
 import subprocess
 import sys
 import traceback
-from copy import deepcopy
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,8 +23,7 @@ from timing import median_ms
 from semodepth.bench import random_frame
 from semodepth.config import preset
 from semodepth.geometry import rasterise
-from semodepth.inference import Model
-from semodepth.inference.runner import TorchRunner
+from semodepth.inference import from_network
 from semodepth.inputs import Inputs, make_inputs
 from semodepth.nn import build_network
 from semodepth.ops import gated_scan, reference, scan_backend
@@ -151,7 +149,7 @@ def timed_parts(options):
     def networks(compile=False):
         default = network if options.rehearse else build_network(preset("default"), pretrained=False)
         for name, each, target in (("published", network, "4 ms, and 5 times"), ("default", default, "2 ms")):
-            model = Model(TorchRunner(partial(deepcopy, each), device, "auto", compile))
+            model = from_network(each, device, compile=compile)
             rival = theirs()[0] if name == "published" else None
             time_inference(name + ", compiled" * compile, model, frame, runs, rival, target, lists=not compile)
 

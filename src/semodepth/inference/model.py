@@ -186,8 +186,10 @@ def load(
     return Model(TorchRunner(partial(load_network, weights, fast=fast), device, precision, compile))
 
 
-def from_network(network: "Network", device: "str | torch.device | None" = None, precision: str = "auto") -> Model:
+def from_network(
+    network: "Network", device: "str | torch.device | None" = None, precision: str = "auto", *, compile: bool = False
+) -> Model:
     """A model from a copy of a network in memory, such as one in training."""
     from semodepth.inference.runner import TorchRunner
 
-    return Model(TorchRunner(partial(deepcopy, network), device, precision))
+    return Model(TorchRunner(partial(deepcopy, network), device, precision, compile))
