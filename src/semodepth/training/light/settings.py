@@ -61,7 +61,7 @@ class LightRecipe(Recipe, frozen=True, kw_only=True):
     data: tuple[LightEntry, ...] = ()
     augmentation: Augmentation = Augmentation()
     learn_confidence: bool = True
-    train_encoder: bool = False  # also train its low-rank updates, which is about four times the work
+    train_encoder: bool = False  # also train its low-rank updates, so no features can be stored
     view_cache: str | None = None  # a folder that runs on the same data share and leave in place
 
     steps: Positive | None = 3000
