@@ -67,7 +67,14 @@ def test_views_of_an_encoder_with_other_updates_are_not_reused(ranked, tmp_path)
     assert counts == [4, 4, 8]
 
 
-@pytest.mark.parametrize(("rank", "cache", "cause"), [(0, None, "set `encoder_rank`"), (4, "views", "fixed encoder")])
-def test_settings_that_cannot_train_the_encoder_are_refused(ranked, rank, cache, cause):
+@pytest.mark.parametrize(
+    ("rank", "settings", "cause"),
+    [
+        (0, {}, "set `encoder_rank`"),
+        (4, {"view_cache": "views"}, "fixed encoder"),
+        (4, {"frozen": ["encoder"]}, "`frozen` names the encoder"),
+    ],
+)
+def test_settings_that_cannot_train_the_encoder_are_refused(ranked, rank, settings, cause):
     with pytest.raises(InputError, match=cause):
-        ranked(rank, train_encoder=True, view_cache=cache)
+        ranked(rank, train_encoder=True, **settings)

@@ -76,6 +76,8 @@ class LightRecipe(Recipe, frozen=True, kw_only=True):
         super().__post_init__()
         if self.train_encoder and not self.network.encoder_rank:
             raise ValueError("`train_encoder` trains the encoder's low-rank updates, so set `encoder_rank` too")
+        if self.train_encoder and "encoder" in self.frozen:
+            raise ValueError("`frozen` names the encoder, so leave it or `train_encoder` out")
         if self.train_encoder and self.view_cache:
             raise ValueError("`view_cache` holds the features of a fixed encoder, so leave it or `train_encoder` out")
 
