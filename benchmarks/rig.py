@@ -6,7 +6,6 @@ python benchmarks/rig.py --simulated 50                   seeded drives, with sp
 """
 
 import argparse
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -114,17 +113,8 @@ def recorded(folder, predict):
             if fault == "as published":
                 sound, road = spoilt, measurement.road
         samples = [dataset.sample(sound[place].index, truth=True) for place in spread(range(len(sound)), 12)]
-        predictions = {}
-
-        def remembered(frame, predictions=predictions):
-            key = frame.name, len(frame.returns)
-            return predictions[key] if key in predictions else predictions.setdefault(key, predict(frame))
-
-        estimate = estimate_depth_error(sound, lambda index, bare=bare: read(bare, index).frame, remembered)
-        errors = []
-        for sample in samples:
-            columns, rows, metres = sample.truth[sample.truth[:, 2] < 80].T
-            errors.append(np.abs(remembered(sample.frame).depth[rows.astype(int), columns.astype(int)] - metres).mean())
+        estimate = estimate_depth_error(sound, lambda index, bare=bare: read(bare, index).frame, predict)
+        errors = [lidar_mae_m(predict(sample.frame).depth, sample.truth) for sample in samples]
         print(f"  error: {estimate}; the LiDAR gives {np.mean(errors):.1f} m on the same frames")
         seen = [replace(s, lidar=dataset.capture(s.index, lidar=True).sweep()) for s in sound[::3]]
         print(f"  height: {road.height_m}; the LiDAR gives {road_in_points(seen, lidar=True).height_m.value:.2f} m")
@@ -132,13 +122,28 @@ def recorded(folder, predict):
             print(f"  pitch: the LiDAR gives {pitch_by_lidar(dataset):+.1f}", flush=True)
 
 
-def scorecard(folder, predict):
-    scores = json.loads((folder / "scores.json").read_text())
-    for name in ("nuscenes-front", "nuscenes-around", "astyx", "motorway-night"):
+def lidar_mae_m(depth, truth):
+    columns, rows, metres = truth[truth[:, 2] < 80].T
+    return np.abs(depth[rows.astype(int), columns.astype(int)] - metres).mean()
+
+
+def scorecard(folder, predict, rows):
+    """The scorecard's frames take the direction of up from the LiDAR's mount, so both errors are given."""
+    for name in rows:
         dataset = open_dataset(folder / name)
-        report = check_data(WithoutLidar(len(dataset), dataset.capture, dataset.moment), predict)
-        ratio = report.depth_error.mae_mm / scores[name]["mae"] if report.depth_error else np.nan
-        print(f"{name:16} {report.depth_error}: {ratio:.2f} of the scorecard's; findings {report.findings}", flush=True)
+        bare = WithoutLidar(len(dataset), dataset.capture, dataset.moment)
+        report, errors = check_data(bare, predict), []
+        for index in range(len(dataset)):
+            sample = dataset.sample(index, truth=True)
+            frames = sample.frame, read(bare, index).frame
+            errors.append([lidar_mae_m(predict(frame).depth, sample.truth) for frame in frames])
+        real = np.mean(errors, 0)
+        ratios = (report.depth_error.mae_mm / 1000 if report.depth_error else np.nan) / real
+        print(
+            f"{name:16} {report.depth_error}: {ratios[0]:.2f} of the scorecard's {real[0]:.1f} m, and {ratios[1]:.2f} "
+            f"of the {real[1]:.1f} m without the LiDAR's mount; findings {report.findings}",
+            flush=True,
+        )
 
 
 def spoilt_depth(frames, seed):
@@ -205,12 +210,13 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--weights")
     parser.add_argument("--scorecard", type=Path)
+    parser.add_argument("--rows", default="nuscenes-front,nuscenes-around,astyx,motorway-night")
     parser.add_argument("--simulated", type=int, default=0)
     parser.add_argument("--first-seed", type=int, default=1000)
     options = parser.parse_args()
     if options.data:
         recorded(options.data, predictor(options.weights))
     if options.scorecard:
-        scorecard(options.scorecard, predictor(options.weights))
+        scorecard(options.scorecard, predictor(options.weights), options.rows.split(","))
     if options.simulated:
         simulated(range(options.first_seed, options.first_seed + options.simulated))

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -96,16 +97,27 @@ def test_without_times_it_says_what_it_cannot_tell(cli, drive, predict, tmp_path
     assert read_calibration(tmp_path / "new.yaml").camera_height_m is None
 
 
-def test_withheld_returns_never_promise_more_than_the_models_confidence(drive, predict, tmp_path):
-    (rig := rig_with(tmp_path / "rig", drive[1])).joinpath("times.csv").unlink()
-    dataset = open_dataset(rig, Selection())
-    stations = read_stations(dataset, list(range(8)), predict)
+def test_without_times_the_error_comes_from_withheld_returns_or_the_models_doubts(tmp_path):
+    frames = list(Drive(12, 8, rate_hz=2, **{**SMALL, "sparse": "planar"}))
+
+    def exact(frame, times=1):
+        return semodepth.Prediction(times * np.minimum(frames[int(frame.name)].depth, 100), None, 130)
 
     def doubting(frame):
-        return replace(predict(frame), confidence=np.full(frame.image.shape[:2], 2 / (2 + 30), np.float32))
+        return replace(exact(frame), confidence=np.full(frame.image.shape[:2], 2 / (2 + 30), np.float32))
 
-    error = estimate_depth_error(stations, lambda index: dataset.sample(index).frame, doubting)
-    assert error.mae_mm == pytest.approx(30_000, rel=1e-3) and "confidence" in error.evidence
+    def guessing(frame):
+        brightened = frame.image.mean() > frames[int(frame.name)].frame.image.mean() + 5
+        return replace(exact(frame), depth=exact(frame).depth - brightened)
+
+    dataset = open_dataset(rig_with(tmp_path / "rig", frames), Selection())
+    stations = read_stations(dataset, list(range(8)), exact)  # not measured, so they have no motion
+    error_with = partial(estimate_depth_error, stations, lambda index: dataset.sample(index).frame)
+    assert error_with(exact).relative < 0.12
+    assert 0.3 / 1.5 < error_with(partial(exact, times=1.3)).relative < 0.3 * 1.5
+    doubted, guessed = error_with(doubting), error_with(guessing)
+    assert doubted.mae_mm == pytest.approx(30_000, rel=1e-3) and "confidence" in doubted.evidence
+    assert guessed.mae_mm == pytest.approx(13_000, rel=0.02) and "exposure" in guessed.evidence
 
 
 def test_calibrate_declines_and_never_replaces_its_input(cli, drive, predict, tmp_path):
