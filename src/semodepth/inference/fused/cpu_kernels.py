@@ -8,14 +8,11 @@ from semodepth.ops.cpu.simd import (
     LANES,
     exp2,
     full,
-    hadamard,
-    largest,
     load,
     maximum,
     prefetch,
     scratch,
     store,
-    total,
     totals,
 )
 
@@ -83,42 +80,6 @@ def modulate_relu(thread, threads, table, rows, features):
                 for c in range(0, channels, LANES):
                     gain, shift = load(table, (b, rows[b, y, x], 0, c)), load(table, (b, rows[b, y, x], 1, c))
                     store(features, (b, y, x, c), maximum(load(features, (b, y, x, c)) * (1.0 + gain) + shift, 0.0))
-
-
-def quantise(thread, threads, rows, balance, limit, norm_epsilon, lines, rounded, scales):
-    """Round (N, C) rows to 128 +- `limit` in uint8, after multiplying by `balance` and rotating each vector.
-
-    With a `norm_epsilon`, they are first brought to zero mean and unit variance. `lines` is (threads, C) of room.
-    """
-    count, channels = rows.shape
-    for row in range(count * thread // threads, count * (thread + 1) // threads):
-        sums, squares, peaks = full(0), full(0), full(1e-30)
-        if norm_epsilon:
-            for c in range(0, channels, LANES):
-                sums += load(rows, (row, c))
-        mean = total(sums) / channels
-        for c in range(0, channels, LANES):
-            centred = load(rows, (row, c)) - mean
-            rotated = hadamard(centred * load(balance, (c,)))
-            squares, peaks = squares + centred * centred, maximum(maximum(rotated, 0.0 - rotated), peaks)
-            store(lines, (thread, c), rotated)
-        steps = limit / largest(peaks)
-        for c in range(0, channels, LANES):
-            store(rounded, (row, c), load(lines, (thread, c)) * steps + 128.5)
-        variance = total(squares) / channels  # not finite if the row is not, which must show in the result
-        scales[row] = ((variance + norm_epsilon) ** -0.5 if norm_epsilon else 1 + 0 * variance) / steps
-
-
-def rescale(thread, threads, sums, row_scales, column_scales, bias, gelu, add, out):
-    """(N, C) sums of integer products as real values, through GELU or added to `out` if that is asked for."""
-    count, channels = sums.shape
-    for row in range(count * thread // threads, count * (thread + 1) // threads):
-        scale = row_scales[row]
-        for c in range(0, channels, LANES):
-            value = load(sums, (row, c)) * scale * load(column_scales, (c,)) + load(bias, (c,))
-            if gelu:  # the usual tanh form, which is within 0.0005
-                value = value / (1.0 + exp2(value * (-1.5957691 * LOG2_E - 0.07135481 * LOG2_E * value * value)))
-            store(out, (row, c), load(out, (row, c)) + value if add else value)
 
 
 def mix_cells(thread, threads, keys, values, pixels, apart, out):

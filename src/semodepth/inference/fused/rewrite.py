@@ -37,7 +37,7 @@ def int8_encoders(network: nn.Module, device: torch.device) -> list[PatchEncoder
     """The parts of a network that `quantise` can rewrite on this device."""
     if device.type != "cpu" or not _onednn_computes(torch.float32):
         return []
-    from semodepth.inference.fused.cpu_int8 import is_plain_block
+    from semodepth.inference.fused.int8 import is_plain_block
 
     encoders = [module for module in network.modules() if isinstance(module, PatchEncoder)]
     return [encoder for encoder in encoders if all(map(is_plain_block, encoder.vit.blocks))]
@@ -46,7 +46,7 @@ def int8_encoders(network: nn.Module, device: torch.device) -> list[PatchEncoder
 @torch.no_grad()
 def quantise(encoder: PatchEncoder) -> None:
     """Put an encoder's linear layers in int8, in place and before `fuse`. The result changes a little."""
-    from semodepth.inference.fused.cpu_int8 import Int8Block
+    from semodepth.inference.fused.int8 import Int8Block
 
     encoder.fused_blocks = [Int8Block(block) for block in encoder.vit.blocks]
     del encoder.vit.blocks

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from semodepth.errors import InputError
 
 LANES = 32
+ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 _SPANS = (16, 8, 4, 2, 1)  # between the lanes that each stage of a butterfly pairs
 
 _INT = ir.IntType(32)
@@ -27,7 +28,7 @@ _FLOATS, _HALVES, _INTS, _SHORTS, _BYTES = (
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
-def _has_feature(name: str) -> bool:
+def has_feature(name: str) -> bool:
     """Whether Numba compiles for a CPU with this x86 feature. Its cache is keyed on the same list."""
     named = config.CPU_FEATURES  # type: ignore[attr-defined]
     features = get_host_cpu_features() if named is None else named
@@ -171,7 +172,7 @@ def exp2(_: Any, power: Any) -> Any:
     def by_bits(builder: Any, x: Any) -> Any:
         for comparison, limit in (("<", _all(_FLOATS, -126.0)), (">", _all(_FLOATS, 127.0))):
             x = builder.select(builder.fcmp_ordered(comparison, x, limit), limit, x)
-        rounder = _all(_FLOATS, 1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
+        rounder = _all(_FLOATS, ROUNDER)
         rounded = builder.fadd(x, rounder)
         result = polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)))
         exponent = builder.shl(builder.bitcast(rounded, _INTS), _all(_INTS, 23))
@@ -182,7 +183,7 @@ def exp2(_: Any, power: Any) -> Any:
         fraction = _avx512(builder, "reduce", [x], _INT(8))
         return _avx512(builder, "scalef", [polynomial(builder, fraction), builder.fsub(x, fraction)])
 
-    return _lanewise(by_avx512 if _has_feature("avx512dq") else by_bits, power)
+    return _lanewise(by_avx512 if has_feature("avx512dq") else by_bits, power)
 
 
 def _avx512(builder: Any, name: str, vectors: list[Any], *constants: Any) -> Any:
@@ -211,7 +212,7 @@ def scratch(_: Any, count: Any) -> Any:
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
     """The address of array[index], and how many elements its row has from there on."""
     kind, index_kinds = signature.args[:2]
-    if kind.dtype == types.int16 and _X86 and not _has_feature("f16c"):  # LLVM would abort the process
+    if kind.dtype == types.int16 and _X86 and not has_feature("f16c"):  # LLVM would abort the process
         raise InputError("This CPU has no float16 instructions. Use fp32 or bf16.")
     array = context.make_array(kind)(context, builder, values[0])
     index = [
@@ -277,6 +278,26 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         _transfer(builder, *_locate(context, builder, signature, values), lanes.type, lanes)
 
     return types.none(array, index, vector), generate
+
+
+@intrinsic
+def address(_: Any, array: Any, index: Any) -> Any:
+    """A pointer to array[index], whose offsets the compiler can fold into an inner loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _locate(context, builder, signature, values)[0]
+
+    return types.CPointer(array.dtype)(array, index), generate
+
+
+@intrinsic
+def vector_at(_: Any, pointer: Any, index: Any) -> Any:
+    """The float32 vector that lies `index` whole vectors after an `address`, with no check for the end of a row."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.load(builder.gep(builder.bitcast(values[0], _FLOATS.as_pointer()), [values[1]]), align=4)
+
+    return vector(pointer, index), generate
 
 
 @intrinsic

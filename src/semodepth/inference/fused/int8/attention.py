@@ -1,0 +1,137 @@
+# mypy: allow-untyped-defs
+# ruff: noqa: ANN001, ANN202
+"""Attention with both of its matrix products in 16-bit integers. `nn.light.encoder.attend` is its reference.
+
+A vector holds 32 queries, so the softmax needs no sums across lanes. Keys come a chunk at a time, as in
+FlashAttention, so the scores stay in the first-level cache.
+"""
+
+import torch
+from torch import Tensor
+
+from semodepth.ops.cpu.kernels import LOG2_E, helper
+from semodepth.ops.cpu.launch import run
+from semodepth.ops.cpu.simd import LANES, address, exp2, full, largest, load, maximum, scratch, store
+from semodepth.ops.cpu.simd_integers import add_products, as_floats, paired
+
+HEAD_WIDTH = 2 * LANES
+_CHUNK = 64  # keys
+# The largest integers, for which a head's or a chunk's sum of products still fits in 32 bits.
+_QUERY_STEPS, _WEIGHT_STEPS, _VALUE_STEPS = 5792, 16383, 2047
+
+
+def attend_in_int16(projected: Tensor) -> Tensor:
+    """Contiguous float32 (B, L, 3C) queries, keys and values to (B, L, C), in heads of `HEAD_WIDTH`."""
+    given = projected.unflatten(2, (3, -1, HEAD_WIDTH))
+    batch, length, _, heads, _ = given.shape
+    padded, threads = -(-length // LANES) * LANES, torch.get_num_threads()
+    packed, scales = torch.empty(3, batch * heads, padded * LANES), torch.empty(3, batch * heads, padded + HEAD_WIDTH)
+    out, tiles = torch.empty(batch, length, heads * HEAD_WIDTH), torch.empty(threads, HEAD_WIDTH, LANES)
+    run(_pack, threads, given, tiles, packed, scales)
+    run(_attend, threads, packed, scales, tiles, out)
+    return out
+
+
+@helper
+def _peaks(values, before):
+    return maximum(maximum(values, 0.0 - values), before)
+
+
+@helper
+def _halves(given, b, token, part, head):
+    """A head's channels as two vectors, which are zero past the last token."""
+    if token >= given.shape[1]:
+        return full(0), full(0)
+    return load(given, (b, token, part, head, 0)), load(given, (b, token, part, head, LANES))
+
+
+@helper
+def _rounded(halves):
+    """A query or a key as pairs, and the size of one step."""
+    step = largest(_peaks(halves[0], _peaks(halves[1], 1e-30))) / _QUERY_STEPS
+    return paired(halves[0] * (1 / step), halves[1] * (1 / step)), step
+
+
+def _pack(thread, threads, given, tiles, packed, scales):
+    """Each head's queries as (tiles, pairs, lanes), keys as (tokens, pairs) and values as (pairs of tokens, channels).
+
+    Queries and keys have a scale for each token, and values have one for each channel.
+    """
+    count, padded = packed.shape[1], packed.shape[2] // LANES
+    for task in range(count * thread // threads, count * (thread + 1) // threads):
+        b, head = divmod(task, given.shape[3])
+        low, high = full(1e-30), full(1e-30)
+        for token in range(padded):
+            query, scales[0, task, token] = _rounded(_halves(given, b, token, 0, head))
+            store(tiles, (thread, token % LANES, 0), query)
+            if token % LANES == LANES - 1:
+                for pair in range(LANES):
+                    for lane in range(LANES):
+                        packed[0, task, (token + 1 - LANES + pair) * LANES + lane] = tiles[thread, lane, pair]
+            key, scales[1, task, token] = _rounded(_halves(given, b, token, 1, head))
+            store(packed, (1, task, token * LANES), key)
+            value = _halves(given, b, token, 2, head)
+            low, high = _peaks(value[0], low), _peaks(value[1], high)
+        for half, peaks in enumerate((low, high)):
+            store(scales, (2, task, half * LANES), peaks / _VALUE_STEPS)
+            steps = _VALUE_STEPS / peaks
+            for token in range(0, padded, 2):
+                first, second = _halves(given, b, token, 2, head), _halves(given, b, token + 1, 2, head)
+                store(packed, (2, task, (token + half) * LANES), paired(first[half] * steps, second[half] * steps))
+
+
+@helper
+def _two_dots(vectors, count, numbers, start, step, apart):
+    """`count` vectors of pairs, dotted with the pairs `step` apart from `start`, and from `start + apart`."""
+    first, second = full(0), full(0)
+    for index in range(count):
+        at = start + index * step
+        first = add_products(first, vectors[index], numbers[at])
+        second = add_products(second, vectors[index], numbers[at + apart])
+    return as_floats(first), as_floats(second)
+
+
+def _attend(thread, threads, packed, scales, tiles, out):
+    length, heads, tile_count = out.shape[1], out.shape[2] // HEAD_WIDTH, packed.shape[2] // LANES**2
+    queries, scores, weights, mixed = scratch(LANES), scratch(_CHUNK), scratch(_CHUNK), scratch(HEAD_WIDTH)
+    count = packed.shape[1] * tile_count
+    for job in range(count * thread // threads, count * (thread + 1) // threads):
+        task, tile = divmod(job, tile_count)
+        keys, values = address(packed, (1, task, 0)), address(packed, (2, task, 0))
+        for pair in range(LANES):
+            queries[pair] = load(packed, (0, task, (tile * LANES + pair) * LANES))
+        gain = load(scales, (0, task, tile * LANES)) * (LOG2_E * HEAD_WIDTH**-0.5)
+        best, total = full(-1e30), full(0)
+        for c in range(HEAD_WIDTH):
+            mixed[c] = full(0)
+
+        for start in range(0, length, _CHUNK):
+            size, top = min(_CHUNK, length - start), full(-1e30)
+            for key in range(0, size, 2):
+                first, second = _two_dots(queries, LANES, keys, (start + key) * LANES, 1, LANES)
+                scores[key] = first * gain * scales[1, task, start + key]
+                scores[key + 1] = second * gain * scales[1, task, start + key + 1] if key + 1 < size else full(-1e30)
+                top = maximum(maximum(scores[key], scores[key + 1]), top)
+            share = full(0)
+            for key in range(0, size, 2):
+                first, second = _power(scores[key] - top), _power(scores[key + 1] - top)
+                weights[key // 2], share = paired(first * _WEIGHT_STEPS, second * _WEIGHT_STEPS), share + first + second
+            before, best = best, maximum(top, best)
+            old, new = _power(before - best), _power(top - best)
+            total = total * old + share * new
+            for c in range(0, HEAD_WIDTH, 2):
+                first, second = _two_dots(weights, (size + 1) // 2, values, start * LANES + c, HEAD_WIDTH, 1)
+                mixed[c], mixed[c + 1] = mixed[c] * old + first * new, mixed[c + 1] * old + second * new
+
+        gain = 1.0 / (total * _WEIGHT_STEPS)
+        for c in range(HEAD_WIDTH):
+            store(tiles, (thread, c, 0), mixed[c] * gain * scales[2, task, c])
+        b, head = divmod(task, heads)
+        for lane in range(min(LANES, length - tile * LANES)):
+            for c in range(HEAD_WIDTH):
+                out[b, tile * LANES + lane, head * HEAD_WIDTH + c] = tiles[thread, c, lane]
+
+
+@helper
+def _power(exponent):
+    return exp2(maximum(exponent, -40.0))  # the floor keeps denormals out
