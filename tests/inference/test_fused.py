@@ -1,6 +1,7 @@
 """Each rewrite against the module that it replaces."""
 
 import copy
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -11,9 +12,11 @@ from networks import shaken, tensors, tiny
 from semodepth.bench import random_frame
 from semodepth.inference.fused import cpu_bands, cpu_layers, fuse, rewrite
 from semodepth.nn import FilmBlock, FourDirectionLayer, RadarCells
+from semodepth.nn.light import histograms
 from semodepth.nn.light.network import Enlarge, Resample
 from semodepth.nn.light.upsampling import LikenessUpsampling
 from semodepth.nn.paper.network import Head
+from semodepth.ops.cpu import histograms as cpu_histograms
 
 CPU = torch.device("cpu")
 sides = st.integers(1, 120)
@@ -95,3 +98,20 @@ def test_whole_network_at_several_sizes(monkeypatch, onednn, changes):
         expected = network(*inputs).depth
         assert expected.std() > 0
         torch.testing.assert_close(fast(*inputs).depth, expected, atol=0, rtol=2e-4)
+
+
+@settings(max_examples=40)
+@given(st.integers(1, 5), st.integers(1, 9), st.integers(1, 70), st.integers(0, 50), st.integers(0, 16))
+def test_histogram_kernels(height, width, bins, count, reach):
+    torch.manual_seed(0)
+    weights, places = torch.rand(2, count), torch.randint(height * width, (2, count))
+    position = (3 * torch.rand(2, count) - 1) * bins  # a third are off each end
+
+    def results():
+        counts = histograms.histogram(weights, places, position, (height, width, bins))
+        return counts, histograms.blur(counts), histograms.read_bins(counts, places, position, reach)
+
+    expected = results()
+    with torch.inference_mode(), patch.object(cpu_histograms, "run", wraps=cpu_histograms.run) as launches:
+        torch.testing.assert_close(results(), expected)
+    assert launches.call_count == 3

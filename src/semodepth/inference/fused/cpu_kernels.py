@@ -2,10 +2,13 @@
 # ruff: noqa: ANN001, ANN201, ANN202
 """Numba kernels for inference. Thread `thread` of `threads` takes one contiguous share of the work."""
 
+import numpy as np
+
 from semodepth.nn.light.upsampling import REACH
 from semodepth.ops.cpu.kernels import LOG2_E, helper
 from semodepth.ops.cpu.simd import (
     LANES,
+    address,
     exp2,
     full,
     load,
@@ -14,6 +17,7 @@ from semodepth.ops.cpu.simd import (
     scratch,
     store,
     totals,
+    vector_at,
 )
 
 ROWS = LANES  # output rows a call
@@ -82,36 +86,61 @@ def modulate_relu(thread, threads, table, rows, features):
                     store(features, (b, y, x, c), maximum(load(features, (b, y, x, c)) * (1.0 + gain) + shift, 0.0))
 
 
-def mix_cells(thread, threads, keys, values, pixels, apart, out):
-    """`LikenessUpsampling.mix`, with a cell's pixels as lanes. Keys and values have a border of REACH cells."""
-    batch, height, width, looks, places = pixels.shape
-    weights = scratch(_NEIGHBOURS)
+@helper
+def _gather_cell(looks, b, y, x, factor, pixels):
+    """A cell's pixels, as a row for each channel."""
+    for d in range(looks.shape[1]):
+        source, target = address(looks, (b, d, y * factor, x * factor)), address(pixels, (d, 0))
+        for row in range(factor):
+            for column in range(factor):
+                target[row * factor + column] = source[row * looks.shape[3] + column]
+
+
+def mix_cells(thread, threads, cells, looks, apart, room, out):
+    """`LikenessUpsampling.mix`, with a cell's pixels as lanes, from (B, D, H, W) `looks` into (B, C, H, W) `out`.
+
+    (B, h, w, D + 1 + C) `cells` hold keys and values, and have a border of REACH. `room` is (threads, D + C, P), and
+    `apart` is (neighbours, P), with P in whole vectors. All are contiguous.
+    """
+    batch, height, width = len(cells), cells.shape[1] - 2 * REACH, cells.shape[2] - 2 * REACH
+    count, factor, pixels = looks.shape[1], looks.shape[2] // height, room[thread]
+    weights, vectors = scratch(_NEIGHBOURS), room.shape[2] // LANES
+    own, result, distances = address(pixels, (0, 0)), address(pixels, (count, 0)), address(apart, (0, 0))
     for line in range(batch * height * thread // threads, batch * height * (thread + 1) // threads):
         b, y = divmod(line, height)
         for x in range(width):
-            for p in range(0, places, LANES):
+            _gather_cell(looks, b, y, x, factor, pixels)
+            corner = address(cells, (b, y, x, 0))
+            for p in range(vectors):
                 best, sums = full(-1e30), full(0)
                 for n in range(_NEIGHBOURS):
-                    row, column = y + n // _SIDE, x + n % _SIDE
-                    logit = keys[b, row, column, looks] - load(apart, (n, p))
-                    for d in range(looks):
-                        logit += load(pixels, (b, y, x, d, p)) * keys[b, row, column, d]
+                    at = (n // _SIDE * cells.shape[2] + n % _SIDE) * cells.shape[3]
+                    logit = corner[at + count] - vector_at(distances, n * vectors + p)
+                    for d in range(count):
+                        logit += vector_at(own, d * vectors + p) * corner[at + d]
                     weights[n], best = logit, maximum(logit, best)
                 for n in range(_NEIGHBOURS):
                     weights[n] = exp2(maximum(weights[n] - best, -40.0) * LOG2_E)  # the floor keeps denormals out
                     sums += weights[n]
-                for c in range(values.shape[3]):
+                for c in range(out.shape[1]):
                     mixed = full(0)
                     for n in range(_NEIGHBOURS):
-                        mixed += weights[n] * values[b, y + n // _SIDE, x + n % _SIDE, c]
-                    store(out, (b, y, x, c, p), mixed / sums)
+                        at = (n // _SIDE * cells.shape[2] + n % _SIDE) * cells.shape[3]
+                        mixed += weights[n] * corner[at + count + 1 + c]
+                    store(pixels, (count + c, p * LANES), mixed / sums)
+            for c in range(out.shape[1]):
+                for row in range(factor):
+                    target = address(out, (b, c, y * factor + row, x * factor))
+                    for column in range(factor):
+                        target[column] = result[c * room.shape[2] + row * factor + column]
 
 
 def enlarge(
     thread, threads, maps, rows, row_weights, columns, column_weights, sky_from, sky_m, lines, depth, confidence
 ):
-    """Bilinear (B, 3, h, w) depth, confidence and sky logit. `lines` keeps two rows of each at the full width."""
+    """Bilinear (B, 3, h, w) depth, confidence and sky logit, all contiguous. `lines` keeps two wide rows of each."""
     batch, height, width = depth.shape
+    sources, shares = address(columns, (0, 0)), address(column_weights, (0, 0))
     last = -1  # the last row of `maps` that is in `lines`, counted over the batch
     for line in range(batch * height * thread // threads, batch * height * (thread + 1) // threads):
         b, y = divmod(line, height)
@@ -119,22 +148,25 @@ def enlarge(
             row = rows[y, tap]
             if b * maps.shape[2] + row > last:
                 last = b * maps.shape[2] + row
-                source, wide = maps[b, :, row], lines[thread, row % 2]
-                for x in range(width):
-                    left, right, left_share, right_share = _pair(columns, column_weights, x)
-                    for c in range(3):
-                        wide[c, x] = source[c, left] * left_share + source[c, right] * right_share
+                for c in range(3):
+                    source, wide = address(maps, (b, c, row, 0)), address(lines, (thread, row % 2, c, 0))
+                    for x in range(width):
+                        left, right = source[sources[2 * x]], source[sources[2 * x + 1]]
+                        wide[x] = left * shares[2 * x] + right * shares[2 * x + 1]
         top, bottom, top_share, bottom_share = _pair(rows, row_weights, y)
-        above, below = lines[thread, top % 2], lines[thread, bottom % 2]
+        above, below = address(lines, (thread, top % 2, 0, 0)), address(lines, (thread, bottom % 2, 0, 0))
+        metres, sure = address(depth, (b, y, 0)), address(confidence, (b, y, 0))
         for x in range(width):
-            sky = above[2, x] * top_share + below[2, x] * bottom_share > sky_from
-            depth[b, y, x] = sky_m if sky else above[0, x] * top_share + below[0, x] * bottom_share
-            confidence[b, y, x] = 0 if sky else above[1, x] * top_share + below[1, x] * bottom_share
+            sky = above[2 * width + x] * top_share + below[2 * width + x] * bottom_share > sky_from
+            blended = above[x] * top_share + below[x] * bottom_share
+            certainty = above[width + x] * top_share + below[width + x] * bottom_share
+            metres[x], sure[x] = sky_m if sky else blended, np.float32(0) if sky else certainty
 
 
 def resample(thread, threads, image, rows, row_weights, columns, column_weights, scale, offset, lines, out):
     """Weighted sums of (B, H, W x 3) uint8 rows, then of their columns, into (B, h, w, 3) `out`, scaled and offset."""
     batch, height, width, _ = out.shape
+    sources, shares = address(columns, (0, 0)), address(column_weights, (0, 0))
     for line in range(batch * height * thread // threads, batch * height * (thread + 1) // threads):
         b, y = divmod(line, height)
         for x in range(0, image.shape[2], LANES):
@@ -142,9 +174,13 @@ def resample(thread, threads, image, rows, row_weights, columns, column_weights,
             for tap in range(rows.shape[1]):
                 value += load(image, (b, rows[y, tap], x)) * row_weights[y, tap]
             store(lines, (thread, x), value)
+        levels, target, taps = address(lines, (thread, 0)), address(out, (b, y, 0, 0)), columns.shape[1]
         for x in range(width):
-            for c in range(3):
-                level = lines[thread, 3 * columns[x, 0] + c] * column_weights[x, 0]
-                for tap in range(1, columns.shape[1]):
-                    level += lines[thread, 3 * columns[x, tap] + c] * column_weights[x, tap]
-                out[b, y, x, c] = level * scale[c] + offset[c]
+            red = green = blue = np.float32(0)
+            for tap in range(x * taps, (x + 1) * taps):
+                at, share = 3 * sources[tap], shares[tap]
+                red += levels[at] * share
+                green += levels[at + 1] * share
+                blue += levels[at + 2] * share
+            for c, level in enumerate((red, green, blue)):
+                target[3 * x + c] = level * scale[c] + offset[c]

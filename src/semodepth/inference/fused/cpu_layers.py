@@ -18,6 +18,7 @@ from semodepth.nn.light.network import SKY_LOGIT, Enlarge, Resample
 from semodepth.nn.light.upsampling import REACH, LikenessUpsampling
 from semodepth.nn.network import DepthOutput
 from semodepth.ops.cpu.launch import run
+from semodepth.ops.cpu.simd import LANES
 from semodepth.ops.layout import visiting_order
 
 onednn = torch.ops.mkldnn
@@ -71,10 +72,13 @@ class ScansInTurn:
 class Upsampling(LikenessUpsampling):
     """With each cell's weights kept in registers, where PyTorch writes them all out."""
 
-    def mix(self, keys: Tensor, values: Tensor, pixels: Tensor, apart: Tensor) -> Tensor:
-        keys, values = (F.pad(cells, (0, 0, *[REACH] * 4), mode="replicate") for cells in (keys, values))
-        out = pixels.new_empty(*pixels.shape[:3], values.shape[3], pixels.shape[4])
-        run(cpu_kernels.mix_cells, torch.get_num_threads(), keys, values, pixels.contiguous(), apart, out)
+    def mix(self, cells: Tensor, looks: Tensor, apart: Tensor) -> Tensor:
+        threads, channels = torch.get_num_threads(), cells.shape[3] - looks.shape[1] - 1
+        cells, apart = F.pad(cells, (0, 0, *[REACH] * 4), mode="replicate"), F.pad(apart, (0, -apart.shape[1] % LANES))
+        out = torch.empty(len(looks), channels, *looks.shape[2:])
+        room = torch.zeros(threads, cells.shape[3] - 1, apart.shape[1])
+        given = cells.contiguous(), looks.contiguous(), apart
+        run(cpu_kernels.mix_cells, threads, *given, room, out)
         return out
 
 
@@ -98,7 +102,7 @@ class DirectEnlarge(Enlarge):
     def forward(
         self, depth: Tensor, confidence: Tensor, sky_logit: Tensor, size: Size, max_depth: float
     ) -> DepthOutput:
-        maps, threads = torch.cat([depth, confidence, sky_logit], 1), torch.get_num_threads()
+        maps, threads = torch.cat([depth, confidence, sky_logit], 1).contiguous(), torch.get_num_threads()
         taps = [each[1:-1] for pair in zip(maps.shape[2:], size, strict=True) for each in bilinear_sources(*pair)]
         lines, outputs = torch.empty(threads, 2, 3, size[1]), [torch.empty(len(maps), *size) for _ in range(2)]
         run(cpu_kernels.enlarge, threads, maps, *taps, SKY_LOGIT, float(max_depth), lines, *outputs)

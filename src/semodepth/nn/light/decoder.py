@@ -141,7 +141,7 @@ class LightDecoder(nn.Module):
             colour = SHARP_COLOUR_GAIN * pixels
         else:  # any resolution will do, and half is quicker
             colour = (F.avg_pool2d(guide, 2) if self.training else guide) * self.log_colour_gain.exp()
-        looks, sky_detail = resized(hidden, colour).split(LOOKS, 1)
+        looks, sky_detail = resized(hidden.contiguous(), colour).split(LOOKS, 1)  # few channels are faster as planes
         looks = torch.cat([colour, looks], 1)
         final, sky_logit = self.upsample(torch.cat([estimate, sky_logit], 1), looks, cell_logit).chunk(2, 1)
         return Decoded([*estimates, estimate, final], 2 * (sky_logit + sky_detail), log_error - 2, aligned, choice)

@@ -37,21 +37,22 @@ class PatchEncoder(nn.Module):
         Far things lie near the horizon, so only there is every patch a token. Elsewhere, in the sky and on the near
         road, each 2x2 block of patches is one token at half the resolution.
         """
-        vit = self.vit
-        patches = vit.patch_embed.proj(image).permute(0, 2, 3, 1)
-        batch, rows, columns, _ = patches.shape
-        positions = self.positions(rows, columns)
+        vit, batch, rows, columns = self.vit, len(image), image.shape[2] // self.patch, image.shape[3] // self.patch
+        pixels, positions = image.permute(0, 2, 3, 1), self.positions(rows, columns)
         first = (vit.cls_token + positions[:, :1]).expand(batch, -1, -1)
-        positions = positions[:, 1:].unflatten(1, (rows, columns))
-        if self.detailed_share == 1:
-            return self._encode(first, (patches + positions).flatten(1, 2)).unflatten(1, (rows, columns))
-
-        halved = vit.patch_embed.proj(F.avg_pool2d(image, 2)).flatten(2).mT + _to_blocks(positions).mean(2)
-        order = _nearest_the_horizon(cell_rays(rays, (rows // 2, columns // 2)))
         share = min(1, self.detailed_share * max(1, columns / rows / _USUAL_ASPECT))
-        count = max(1, round(share * order.shape[1]))
-        detailed = _rows(_to_blocks(patches + positions), order[:, :count]).flatten(1, 2)
-        features = self._encode(first, torch.cat([detailed, _rows(halved, order[:, count:])], 1))
+        count = max(1, round(share * rows * columns / 4))
+        if count == rows * columns // 4 or self.detailed_share == 1:
+            return self._encode(first, self._embed(pixels) + positions[:, 1:]).unflatten(1, (rows, columns))
+
+        order = _nearest_the_horizon(cell_rays(rays, (rows // 2, columns // 2)))
+        near, far = order[:, :count], order[:, count:]
+        blocks = _to_blocks(pixels, 2 * self.patch).unflatten(2, (2 * self.patch, -1))
+        strip, rest = (_rows(blocks, chosen).flatten(1, 2) for chosen in (near, far))  # blocks, one under another
+        rest = F.avg_pool2d(rest.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1)
+        places = _to_blocks(positions[:, 1:].unflatten(1, (rows, columns)))[0]
+        detailed, halved = self._embed(strip) + places[near].flatten(1, 2), self._embed(rest) + places.mean(1)[far]
+        features = self._encode(first, torch.cat([detailed, halved], 1))
         detailed = features[:, : 4 * count].unflatten(1, (count, 4))
         place = torch.zeros_like(order).scatter(
             1, order, torch.arange(order.shape[1], device=order.device).expand_as(order)
@@ -65,6 +66,13 @@ class PatchEncoder(nn.Module):
     def positions(self, rows: int, columns: int) -> Tensor:
         """(1, 1 + rows x columns, C) embeddings, the class token's first."""
         return resample_abs_pos_embed(self.vit.pos_embed, [rows, columns], num_prefix_tokens=1)
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        """(B, H, W, 3) to (B, L, C) for its patches, row by row. A convolution is slower."""
+        conv = self.vit.patch_embed.proj
+        return F.linear(
+            _to_blocks(pixels, self.patch).flatten(2), conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias
+        )
 
     def _encode(self, first: Tensor, tokens: Tensor) -> Tensor:
         """The class token and (B, L, C) others to (B, L, width)."""
@@ -87,10 +95,11 @@ def _nearest_the_horizon(rays: Tensor) -> Tensor:
     return rank.topk(len(index), largest=False).indices
 
 
-def _to_blocks(cells: Tensor) -> Tensor:
-    """(B, h, w, C) to (B, h/2 x w/2, 4, C)."""
+def _to_blocks(cells: Tensor, side: int = 2) -> Tensor:
+    """(B, h, w, C) to (B, h/side x w/side, side x side, C)."""
     batch, rows, columns, channels = cells.shape
-    return cells.reshape(batch, rows // 2, 2, columns // 2, 2, channels).transpose(2, 3).reshape(batch, -1, 4, channels)
+    blocks = cells.reshape(batch, rows // side, side, columns // side, side, channels).transpose(2, 3)
+    return blocks.reshape(batch, -1, side * side, channels)
 
 
 def _rows(values: Tensor, index: Tensor) -> Tensor:

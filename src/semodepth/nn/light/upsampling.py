@@ -14,27 +14,28 @@ class LikenessUpsampling(nn.Module):
     """
 
     def forward(self, values: Tensor, looks: Tensor, cell_logit: Tensor) -> Tensor:
-        batch, channels, height, width = values.shape
-        factor = looks.shape[2] // height
-        pixels = looks.reshape(batch, -1, height, factor, width, factor).permute(0, 2, 4, 1, 3, 5).flatten(4)
-        means = pixels.mean(-1)
+        factor = looks.shape[2] // values.shape[2]
+        means = F.avg_pool2d(looks, factor)
         # |pixel|^2 is the same for all of a pixel's cells, so the softmax needs only 2 pixel.cell - |cell|^2.
-        keys = torch.cat([2 * means, (cell_logit[:, 0] - means.square().sum(-1))[..., None]], -1)
+        cells = torch.cat([2 * means, cell_logit - means.square().sum(1, keepdim=True), values], 1)
         offsets = torch.arange(-REACH, REACH + 1, device=looks.device)
         along = ((torch.arange(factor, device=looks.device) + 0.5) / factor - 0.5 - offsets[:, None]).square()
         apart = (along[:, None, :, None] + along[None, :, None, :]).reshape(-1, factor * factor)
         with torch.autocast(looks.device.type, enabled=False):
-            mixed = self.mix(keys, values.permute(0, 2, 3, 1), pixels, 0.5 * apart).unflatten(4, (factor, factor))
-        return mixed.permute(0, 3, 1, 4, 2, 5).reshape(batch, channels, height * factor, width * factor)
+            return self.mix(cells.permute(0, 2, 3, 1), looks, 0.5 * apart)
 
-    def mix(self, keys: Tensor, values: Tensor, pixels: Tensor, apart: Tensor) -> Tensor:
-        """Attention from each cell's (B, h, w, D, P) pixels to the cells around, giving (B, h, w, C, P).
+    def mix(self, cells: Tensor, looks: Tensor, apart: Tensor) -> Tensor:
+        """Attention from each cell's P pixels to the cells around, which hold (B, h, w, D + 1 + C) keys and values.
 
-        The last of the (B, h, w, D + 1) keys is added to a logit, and (neighbours, P) `apart` is taken from it.
+        The last of the keys is added to a logit, and (neighbours, P) `apart` is taken from it.
         """
-        keys, values = _neighbourhoods(torch.cat([keys, values], -1)).split([keys.shape[3], values.shape[3]], 2)
-        logits = torch.baddbmm(keys[..., -1:] - apart, keys[..., :-1], pixels.flatten(0, 2))
-        return (values.mT @ logits.softmax(1)).unflatten(0, pixels.shape[:3])  # faster than along a short last axis
+        (batch, height, width, _), (count, factor) = cells.shape, (looks.shape[1], looks.shape[2] // cells.shape[1])
+        pixels = looks.reshape(batch, count, height, factor, width, factor).permute(0, 2, 4, 1, 3, 5)
+        keys, bias, values = _neighbourhoods(cells).split([count, 1, cells.shape[3] - count - 1], 2)
+        logits = torch.baddbmm(bias - apart, keys, pixels.reshape(-1, count, factor * factor))
+        mixed = values.mT @ logits.softmax(1)  # faster than along a short last axis
+        mixed = mixed.view(batch, height, width, -1, factor, factor).permute(0, 3, 1, 4, 2, 5)
+        return mixed.reshape(batch, -1, *looks.shape[2:])
 
 
 def _neighbourhoods(cells: Tensor) -> Tensor:

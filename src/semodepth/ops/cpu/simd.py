@@ -6,7 +6,7 @@ bfloat16, and arrays of int16 hold float16, since Numba has neither type.
 
 import operator
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -157,33 +157,46 @@ def hadamard(_: Any, lanes: Any) -> Any:
 
 # 2^f = 1 + f P(f) for |f| <= 1/2, highest power first. It is exactly 1 at 0, so slow decays do not drift.
 _EXP2 = (0.0013266971, 0.0096754597, 0.055507426, 0.24022122, 0.69314695, 1.0)
+_ROUGH_EXP2 = (0.055171667, 0.24261112, 0.69326099, 0.99992807)
+
+
+def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
+    result = _all(_FLOATS, coefficients[0])
+    for coefficient in coefficients[1:]:
+        result = _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, result, x, _all(_FLOATS, coefficient))
+    return result
+
+
+def _exp2_by_bits(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
+    rounder = _all(_FLOATS, ROUNDER)
+    rounded = builder.fadd(x, rounder)
+    result = _polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)), coefficients)
+    exponent = builder.shl(builder.bitcast(rounded, _INTS), _all(_INTS, 23))
+    return builder.bitcast(builder.add(builder.bitcast(result, _INTS), exponent), _FLOATS)
 
 
 @intrinsic
 def exp2(_: Any, power: Any) -> Any:
     """2^power to a relative 2e-7."""
 
-    def polynomial(builder: Any, fraction: Any) -> Any:
-        result = _all(_FLOATS, _EXP2[0])
-        for coefficient in _EXP2[1:]:
-            result = _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, result, fraction, _all(_FLOATS, coefficient))
-        return result
-
     def by_bits(builder: Any, x: Any) -> Any:
         for comparison, limit in (("<", _all(_FLOATS, -126.0)), (">", _all(_FLOATS, 127.0))):
             x = builder.select(builder.fcmp_ordered(comparison, x, limit), limit, x)
-        rounder = _all(_FLOATS, ROUNDER)
-        rounded = builder.fadd(x, rounder)
-        result = polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)))
-        exponent = builder.shl(builder.bitcast(rounded, _INTS), _all(_INTS, 23))
-        return builder.bitcast(builder.add(builder.bitcast(result, _INTS), exponent), _FLOATS)
+        return _exp2_by_bits(builder, x, _EXP2)
 
     def by_avx512(builder: Any, x: Any) -> Any:
         """Its instructions for the remainder and the scaling need no clamp."""
         fraction = _avx512(builder, "reduce", [x], _INT(8))
-        return _avx512(builder, "scalef", [polynomial(builder, fraction), builder.fsub(x, fraction)])
+        return _avx512(builder, "scalef", [_polynomial(builder, fraction, _EXP2), builder.fsub(x, fraction)])
 
     return _lanewise(by_avx512 if has_feature("avx512dq") else by_bits, power)
+
+
+@intrinsic(prefer_literal=True)
+def rough_exp2(_: Any, power: Any, gain: Any) -> Any:
+    """A constant integer times 2^power, to a relative 1e-4. The result must be within float32's normal range."""
+    coefficients = [gain.literal_value * each for each in _ROUGH_EXP2]
+    return _lanewise(lambda builder, x, _: _exp2_by_bits(builder, x, coefficients), power, gain)
 
 
 def _avx512(builder: Any, name: str, vectors: list[Any], *constants: Any) -> Any:

@@ -58,9 +58,9 @@ def add_byte_products(_: Any, pairs: Any, unsigned: Any, signed: Any) -> Any:
             products = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", as_shorts, *factors)
             total = builder.add(builder.bitcast(before, as_shorts), products)
             # An empty instruction keeps LLVM from reordering a chain of sums, for which it has too few registers.
-            sums.append(builder.asm(ir.FunctionType(as_shorts, [as_shorts]), "", "=x,0", [total], side_effect=False))
-        halves = (_joined(builder, *sums[start : start + 2], range(32)) for start in (0, 2))
-        return builder.bitcast(_joined(builder, *halves, range(64)), _FLOATS)
+            sums.append(builder.asm(ir.FunctionType(as_shorts, [as_shorts]), "", "=x,0", [total], side_effect=True))
+        low, high = (_joined(builder, sums[start], sums[start + 1], range(32)) for start in (0, 2))
+        return builder.bitcast(_joined(builder, low, high, range(64)), _FLOATS)
 
     return _lanewise(emit, pairs, unsigned, signed)
 

@@ -11,13 +11,14 @@ from torch import Tensor
 
 from semodepth.ops.cpu.kernels import LOG2_E, helper
 from semodepth.ops.cpu.launch import run
-from semodepth.ops.cpu.simd import LANES, address, exp2, full, largest, load, maximum, scratch, store
+from semodepth.ops.cpu.simd import LANES, address, exp2, full, largest, load, maximum, rough_exp2, scratch, store
 from semodepth.ops.cpu.simd_integers import add_products, as_floats, paired
 
 HEAD_WIDTH = 2 * LANES
 _CHUNK = 64  # keys
+_FLOOR = -40.0  # of an exponent, to keep denormals out
 # The largest integers, for which a head's or a chunk's sum of products still fits in 32 bits.
-_QUERY_STEPS, _WEIGHT_STEPS, _VALUE_STEPS = 5792, 16383, 2047
+_QUERY_STEPS, _WEIGHT_STEPS, _VALUE_STEPS = 5792, 16380, 2047
 
 
 def attend_in_int16(projected: Tensor) -> Tensor:
@@ -52,6 +53,14 @@ def _rounded(halves):
     return paired(halves[0] * (1 / step), halves[1] * (1 / step)), step
 
 
+@helper
+def _transpose(vectors, count, target, lanes, stride):
+    """The first `lanes` of `count` vectors become rows that are `stride` apart."""
+    for lane in range(lanes):
+        for index in range(count):
+            target[lane * stride + index] = vectors[index * LANES + lane]
+
+
 def _pack(thread, threads, given, tiles, packed, scales):
     """Each head's queries as (tiles, pairs, lanes), keys as (tokens, pairs) and values as (pairs of tokens, channels).
 
@@ -60,14 +69,12 @@ def _pack(thread, threads, given, tiles, packed, scales):
     count, padded = packed.shape[1], packed.shape[2] // LANES
     for task in range(count * thread // threads, count * (thread + 1) // threads):
         b, head = divmod(task, given.shape[3])
-        low, high = full(1e-30), full(1e-30)
+        low, high, tile = full(1e-30), full(1e-30), address(tiles, (thread, 0, 0))
         for token in range(padded):
             query, scales[0, task, token] = _rounded(_halves(given, b, token, 0, head))
             store(tiles, (thread, token % LANES, 0), query)
             if token % LANES == LANES - 1:
-                for pair in range(LANES):
-                    for lane in range(LANES):
-                        packed[0, task, (token + 1 - LANES + pair) * LANES + lane] = tiles[thread, lane, pair]
+                _transpose(tile, LANES, address(packed, (0, task, (token + 1 - LANES) * LANES)), LANES, LANES)
             key, scales[1, task, token] = _rounded(_halves(given, b, token, 1, head))
             store(packed, (1, task, token * LANES), key)
             value = _halves(given, b, token, 2, head)
@@ -114,24 +121,23 @@ def _attend(thread, threads, packed, scales, tiles, out):
                 top = maximum(maximum(scores[key], scores[key + 1]), top)
             share = full(0)
             for key in range(0, size, 2):
-                first, second = _power(scores[key] - top), _power(scores[key + 1] - top)
-                weights[key // 2], share = paired(first * _WEIGHT_STEPS, second * _WEIGHT_STEPS), share + first + second
+                first, second = _weight(scores[key] - top), _weight(scores[key + 1] - top)
+                weights[key // 2], share = paired(first, second), share + first + second
             before, best = best, maximum(top, best)
-            old, new = _power(before - best), _power(top - best)
+            old, new = exp2(maximum(before - best, _FLOOR)), exp2(maximum(top - best, _FLOOR))
             total = total * old + share * new
             for c in range(0, HEAD_WIDTH, 2):
                 first, second = _two_dots(weights, (size + 1) // 2, values, start * LANES + c, HEAD_WIDTH, 1)
                 mixed[c], mixed[c + 1] = mixed[c] * old + first * new, mixed[c + 1] * old + second * new
 
-        gain = 1.0 / (total * _WEIGHT_STEPS)
+        gain = 1.0 / total
         for c in range(HEAD_WIDTH):
             store(tiles, (thread, c, 0), mixed[c] * gain * scales[2, task, c])
         b, head = divmod(task, heads)
-        for lane in range(min(LANES, length - tile * LANES)):
-            for c in range(HEAD_WIDTH):
-                out[b, tile * LANES + lane, head * HEAD_WIDTH + c] = tiles[thread, c, lane]
+        target, used = address(out, (b, tile * LANES, head * HEAD_WIDTH)), min(LANES, length - tile * LANES)
+        _transpose(address(tiles, (thread, 0, 0)), HEAD_WIDTH, target, used, out.shape[2])
 
 
 @helper
-def _power(exponent):
-    return exp2(maximum(exponent, -40.0))  # the floor keeps denormals out
+def _weight(exponent):
+    return rough_exp2(maximum(exponent, _FLOOR), _WEIGHT_STEPS)

@@ -75,10 +75,10 @@ def _two_rows(first, second, packed, panel, start, end):
         weights = address(packed, (panel, at * LANES))
         first_sums = second_sums = vector_at(weights, 0)
         for half in range(0, _QUADS, 4):  # LLVM unrolls a loop of 4, but not one of 8
-            for quad in range(4):
-                quads = vector_at(weights, 1 + half + quad)
-                first_sums = add_byte_products(first_sums, first[at + half + quad], quads)
-                second_sums = add_byte_products(second_sums, second[at + half + quad], quads)
+            for step in range(4):
+                quad = half + step  # reading its weights twice takes fewer instructions than keeping them
+                first_sums = add_byte_products(first_sums, first[at + quad], vector_at(weights, 1 + quad))
+                second_sums = add_byte_products(second_sums, second[at + quad], vector_at(weights, 1 + quad))
         first_total += as_floats(add_products(full(0), first_sums, ones)) * first[at + _QUADS]
         second_total += as_floats(add_products(full(0), second_sums, ones)) * second[at + _QUADS]
     return first_total, second_total
