@@ -5,7 +5,8 @@
 import numpy as np
 
 from semodepth.nn.light.upsampling import REACH
-from semodepth.ops.cpu.kernels import LOG2_E, helper
+from semodepth.ops.cpu.entry import helper
+from semodepth.ops.cpu.kernels import LOG2_E
 from semodepth.ops.cpu.simd import (
     LANES,
     address,

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from semodepth.ops.cpu.kernels import helper
+from semodepth.ops.cpu.entry import helper
 from semodepth.ops.cpu.launch import run
 from semodepth.ops.cpu.simd import LANES, address, full, load, store
 

@@ -6,8 +6,7 @@ Each kernel runs tasks `first`, `first + stride`, ... and works on vectors of ne
 parameters have channels last: A is (directions, states, channels) and weight is (directions, taps, channels).
 """
 
-from numba.extending import register_jitable
-
+from semodepth.ops.cpu.entry import helper
 from semodepth.ops.cpu.simd import (
     LANES,
     exp2,
@@ -25,8 +24,6 @@ from semodepth.ops.cpu.simd import (
 from semodepth.ops.layout import CHUNK
 
 LOG2_E = 1.4426950408889634
-
-helper = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
 
 
 @helper

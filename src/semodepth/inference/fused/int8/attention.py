@@ -9,7 +9,8 @@ FlashAttention, so the scores stay in the first-level cache.
 import torch
 from torch import Tensor
 
-from semodepth.ops.cpu.kernels import LOG2_E, helper
+from semodepth.ops.cpu.entry import helper
+from semodepth.ops.cpu.kernels import LOG2_E
 from semodepth.ops.cpu.launch import run
 from semodepth.ops.cpu.simd import LANES, address, exp2, full, largest, load, maximum, rough_exp2, scratch, store
 from semodepth.ops.cpu.simd_integers import add_products, as_floats, paired
@@ -25,11 +26,11 @@ def attend_in_int16(projected: Tensor) -> Tensor:
     """Contiguous float32 (B, L, 3C) queries, keys and values to (B, L, C), in heads of `HEAD_WIDTH`."""
     given = projected.unflatten(2, (3, -1, HEAD_WIDTH))
     batch, length, _, heads, _ = given.shape
-    padded, threads = -(-length // LANES) * LANES, torch.get_num_threads()
+    padded, tasks = -(-length // LANES) * LANES, 3 * torch.get_num_threads()  # so that a busy core takes fewer
     packed, scales = torch.empty(3, batch * heads, padded * LANES), torch.empty(3, batch * heads, padded + HEAD_WIDTH)
-    out, tiles = torch.empty(batch, length, heads * HEAD_WIDTH), torch.empty(threads, HEAD_WIDTH, LANES)
-    run(_pack, threads, given, tiles, packed, scales)
-    run(_attend, threads, packed, scales, tiles, out)
+    out, tiles = torch.empty(batch, length, heads * HEAD_WIDTH), torch.empty(tasks, HEAD_WIDTH, LANES)
+    run(_pack, tasks, given, tiles, packed, scales)
+    run(_attend, tasks, packed, scales, tiles, out)
     return out
 
 
@@ -61,30 +62,30 @@ def _transpose(vectors, count, target, lanes, stride):
             target[lane * stride + index] = vectors[index * LANES + lane]
 
 
-def _pack(thread, threads, given, tiles, packed, scales):
+def _pack(task, tasks, given, tiles, packed, scales):
     """Each head's queries as (tiles, pairs, lanes), keys as (tokens, pairs) and values as (pairs of tokens, channels).
 
     Queries and keys have a scale for each token, and values have one for each channel.
     """
     count, padded = packed.shape[1], packed.shape[2] // LANES
-    for task in range(count * thread // threads, count * (thread + 1) // threads):
-        b, head = divmod(task, given.shape[3])
-        low, high, tile = full(1e-30), full(1e-30), address(tiles, (thread, 0, 0))
+    for each in range(count * task // tasks, count * (task + 1) // tasks):
+        b, head = divmod(each, given.shape[3])
+        low, high, tile = full(1e-30), full(1e-30), address(tiles, (task, 0, 0))
         for token in range(padded):
-            query, scales[0, task, token] = _rounded(_halves(given, b, token, 0, head))
-            store(tiles, (thread, token % LANES, 0), query)
+            query, scales[0, each, token] = _rounded(_halves(given, b, token, 0, head))
+            store(tiles, (task, token % LANES, 0), query)
             if token % LANES == LANES - 1:
-                _transpose(tile, LANES, address(packed, (0, task, (token + 1 - LANES) * LANES)), LANES, LANES)
-            key, scales[1, task, token] = _rounded(_halves(given, b, token, 1, head))
-            store(packed, (1, task, token * LANES), key)
+                _transpose(tile, LANES, address(packed, (0, each, (token + 1 - LANES) * LANES)), LANES, LANES)
+            key, scales[1, each, token] = _rounded(_halves(given, b, token, 1, head))
+            store(packed, (1, each, token * LANES), key)
             value = _halves(given, b, token, 2, head)
             low, high = _peaks(value[0], low), _peaks(value[1], high)
         for half, peaks in enumerate((low, high)):
-            store(scales, (2, task, half * LANES), peaks / _VALUE_STEPS)
+            store(scales, (2, each, half * LANES), peaks / _VALUE_STEPS)
             steps = _VALUE_STEPS / peaks
             for token in range(0, padded, 2):
                 first, second = _halves(given, b, token, 2, head), _halves(given, b, token + 1, 2, head)
-                store(packed, (2, task, (token + half) * LANES), paired(first[half] * steps, second[half] * steps))
+                store(packed, (2, each, (token + half) * LANES), paired(first[half] * steps, second[half] * steps))
 
 
 @helper
@@ -98,16 +99,16 @@ def _two_dots(vectors, count, numbers, start, step, apart):
     return as_floats(first), as_floats(second)
 
 
-def _attend(thread, threads, packed, scales, tiles, out):
+def _attend(task, tasks, packed, scales, tiles, out):
     length, heads, tile_count = out.shape[1], out.shape[2] // HEAD_WIDTH, packed.shape[2] // LANES**2
     queries, scores, weights, mixed = scratch(LANES), scratch(_CHUNK), scratch(_CHUNK), scratch(HEAD_WIDTH)
     count = packed.shape[1] * tile_count
-    for job in range(count * thread // threads, count * (thread + 1) // threads):
-        task, tile = divmod(job, tile_count)
-        keys, values = address(packed, (1, task, 0)), address(packed, (2, task, 0))
+    for job in range(count * task // tasks, count * (task + 1) // tasks):
+        each, tile = divmod(job, tile_count)
+        keys, values = address(packed, (1, each, 0)), address(packed, (2, each, 0))
         for pair in range(LANES):
-            queries[pair] = load(packed, (0, task, (tile * LANES + pair) * LANES))
-        gain = load(scales, (0, task, tile * LANES)) * (LOG2_E * HEAD_WIDTH**-0.5)
+            queries[pair] = load(packed, (0, each, (tile * LANES + pair) * LANES))
+        gain = load(scales, (0, each, tile * LANES)) * (LOG2_E * HEAD_WIDTH**-0.5)
         best, total = full(-1e30), full(0)
         for c in range(HEAD_WIDTH):
             mixed[c] = full(0)
@@ -116,8 +117,8 @@ def _attend(thread, threads, packed, scales, tiles, out):
             size, top = min(_CHUNK, length - start), full(-1e30)
             for key in range(0, size, 2):
                 first, second = _two_dots(queries, LANES, keys, (start + key) * LANES, 1, LANES)
-                scores[key] = first * gain * scales[1, task, start + key]
-                scores[key + 1] = second * gain * scales[1, task, start + key + 1] if key + 1 < size else full(-1e30)
+                scores[key] = first * gain * scales[1, each, start + key]
+                scores[key + 1] = second * gain * scales[1, each, start + key + 1] if key + 1 < size else full(-1e30)
                 top = maximum(maximum(scores[key], scores[key + 1]), top)
             share = full(0)
             for key in range(0, size, 2):
@@ -132,10 +133,10 @@ def _attend(thread, threads, packed, scales, tiles, out):
 
         gain = 1.0 / total
         for c in range(HEAD_WIDTH):
-            store(tiles, (thread, c, 0), mixed[c] * gain * scales[2, task, c])
-        b, head = divmod(task, heads)
+            store(tiles, (task, c, 0), mixed[c] * gain * scales[2, each, c])
+        b, head = divmod(each, heads)
         target, used = address(out, (b, tile * LANES, head * HEAD_WIDTH)), min(LANES, length - tile * LANES)
-        _transpose(address(tiles, (thread, 0, 0)), HEAD_WIDTH, target, used, out.shape[2])
+        _transpose(address(tiles, (task, 0, 0)), HEAD_WIDTH, target, used, out.shape[2])
 
 
 @helper

@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from semodepth.inference.fused.int8.rows import gelu, norm_of, rotated
-from semodepth.ops.cpu.kernels import helper
+from semodepth.ops.cpu.entry import helper
 from semodepth.ops.cpu.launch import run
 from semodepth.ops.cpu.simd import LANES, address, full, largest, load, maximum, prefetch, store, vector_at
 from semodepth.ops.cpu.simd_integers import add_byte_products, add_products, as_floats, paired, sums_by_pair
 
 _TOKEN_NORM, _WEIGHT_NORM = 200, 160  # of 16 integers. Rounding adds at most 2 to each, and 202 x 162 < 2^15
 _QUADS = LANES // 4  # of bytes, in a group of channels
+_GROUP = _QUADS + 1  # lanes of a token or vectors of a panel, with its step or its starting sums
 _GROUPS_AT_ONCE, _ROWS_AT_ONCE = 12, 192  # so that weights stay in the first-level cache, and tokens in the second
 
 
@@ -39,72 +40,69 @@ class Avx2Product:
     def __call__(
         self, rows: Tensor, epsilon: float, balance: Tensor, bias: Tensor, activate: bool, onto: Tensor | None
     ) -> Tensor:
-        threads, groups = torch.get_num_threads(), rows.shape[1] // LANES
+        threads = torch.get_num_threads()
+        tasks = threads * -(-len(rows) // (threads * _ROWS_AT_ONCE))
         out = torch.empty(len(rows), len(bias)) if onto is None else onto
-        # A group's bytes are followed by its step.
-        room = torch.empty(threads, _ROWS_AT_ONCE + 1, groups * (_QUADS + 1))
-        line = torch.empty(threads, rows.shape[1] + LANES)
-        given = rows, epsilon, balance, line, room, room.view(torch.uint8), self.packed, self.steps, bias
-        run(_product, threads, *given, activate, onto is not None, out)
+        lines = torch.empty(tasks, rows.shape[1] + LANES)
+        rounded = torch.empty(len(rows), rows.shape[1] // LANES * _GROUP)
+        given = rows, epsilon, balance, lines, rounded, rounded.view(torch.uint8), self.packed, self.steps, bias
+        run(_product, tasks, *given, activate, onto is not None, out)
         return out
 
 
 @helper
-def _quantise(rows, row, epsilon, balance, line, room, room_bytes, thread, place):
-    """Short loops let the CPU overlap several groups' long chains of dependent steps."""
+def _quantise(rows, row, epsilon, balance, lines, task, rounded, rounded_bytes):
+    """Each group's bytes, and then its step. Short loops let the CPU work on several groups at once."""
     mean, gain = norm_of(rows, row, epsilon)
-    groups, steps = rows.shape[1] // LANES, address(room, (thread, place, _QUADS))
+    groups, values, steps = rows.shape[1] // LANES, address(lines, (task, 0)), address(rounded, (row, _QUADS))
     for group in range(groups):
-        store(line, (thread, group * LANES), rotated(rows, row, group * LANES, mean, balance))
-    values = address(line, (thread, 0))
+        store(lines, (task, group * LANES), rotated(rows, row, group * LANES, mean, balance))
     for group in range(groups):
         squares = vector_at(values, group) * vector_at(values, group) + 1e-30
         limits = maximum(sums_by_pair(squares) * _TOKEN_NORM**-2.0, squares * 127**-2.0)
-        steps[group * (_QUADS + 1)] = math.sqrt(largest(limits))
+        steps[group * _GROUP] = math.sqrt(largest(limits))
     for group in range(groups):
-        at = group * (_QUADS + 1)
-        store(room_bytes, (thread, place, 4 * at), vector_at(values, group) * (1 / steps[at]) + 128.5)
+        at = group * _GROUP
+        store(rounded_bytes, (row, 4 * at), vector_at(values, group) * (1 / steps[at]) + 128.5)
         steps[at] *= gain
 
 
 @helper
-def _two_rows(first, second, packed, panel, start, end):
+def _two_rows(first, second, panel, start, end):
     """Two tokens' products with a panel of 32 outputs, over some of the groups."""
     ones, first_total, second_total = paired(1.0, 1.0), full(0), full(0)
-    for at in range(start * (_QUADS + 1), end * (_QUADS + 1), _QUADS + 1):
-        weights = address(packed, (panel, at * LANES))
-        first_sums = second_sums = vector_at(weights, 0)
+    for at in range(start * _GROUP, end * _GROUP, _GROUP):
+        first_sums = second_sums = vector_at(panel, at)
         for half in range(0, _QUADS, 4):  # LLVM unrolls a loop of 4, but not one of 8
             for step in range(4):
-                quad = half + step  # reading its weights twice takes fewer instructions than keeping them
-                first_sums = add_byte_products(first_sums, first[at + quad], vector_at(weights, 1 + quad))
-                second_sums = add_byte_products(second_sums, second[at + quad], vector_at(weights, 1 + quad))
+                quad = at + half + step  # reading its weights twice takes fewer instructions than keeping them
+                first_sums = add_byte_products(first_sums, first[quad], vector_at(panel, 1 + quad))
+                second_sums = add_byte_products(second_sums, second[quad], vector_at(panel, 1 + quad))
         first_total += as_floats(add_products(full(0), first_sums, ones)) * first[at + _QUADS]
         second_total += as_floats(add_products(full(0), second_sums, ones)) * second[at + _QUADS]
     return first_total, second_total
 
 
-def _product(thread, threads, rows, epsilon, balance, line, room, room_bytes, packed, steps, bias, activate, add, out):
-    groups, begin, stop = rows.shape[1] // LANES, len(rows) * thread // threads, len(rows) * (thread + 1) // threads
-    blocks = -(-(stop - begin) // _ROWS_AT_ONCE)
-    for block in range(blocks):
-        top, bottom = begin + (stop - begin) * block // blocks, begin + (stop - begin) * (block + 1) // blocks
-        for row in range(top, bottom):
-            _quantise(rows, row, epsilon, balance, line, room, room_bytes, thread, row - top)
-        for panel in range(len(packed)):
-            for start in range(0, groups, _GROUPS_AT_ONCE):
-                c, end = panel * LANES, min(start + _GROUPS_AT_ONCE, groups)
-                for row in range(top, bottom, 2):
-                    for ahead in range(row - top, row - top + 2):
-                        prefetch(packed, (panel, (end * (_QUADS + 1) + ahead) * LANES))
-                        prefetch(out, (top + ahead, c))
-                    last = min(row + 1, bottom - 1)
-                    first, second = address(room, (thread, row - top, 0)), address(room, (thread, last - top, 0))
-                    products = _two_rows(first, second, packed, panel, start, end)
-                    for each in range(row, last + 1):
-                        value = (products[0] if each == row else products[1]) * load(steps, (c,))
-                        if start == 0:
-                            value += load(bias, (c,))
-                        if add or start:
-                            value += load(out, (each, c))
-                        store(out, (each, c), gelu(value) if activate and end == groups else value)
+def _product(
+    task, tasks, rows, epsilon, balance, lines, rounded, rounded_bytes, packed, steps, bias, activate, add, out
+):
+    groups, top, bottom = rows.shape[1] // LANES, len(rows) * task // tasks, len(rows) * (task + 1) // tasks
+    for row in range(top, bottom):
+        _quantise(rows, row, epsilon, balance, lines, task, rounded, rounded_bytes)
+    for c in range(0, len(steps), LANES):
+        panel, panel_steps, panel_bias = address(packed, (c // LANES, 0)), address(steps, (c,)), address(bias, (c,))
+        for start in range(0, groups, _GROUPS_AT_ONCE):
+            end = min(start + _GROUPS_AT_ONCE, groups)
+            for row in range(top, bottom, 2):
+                for each in range(row, row + 2):
+                    prefetch(packed, (c // LANES, (end * _GROUP + each - top) * LANES))
+                    prefetch(out, (each, c))
+                last = min(row + 1, bottom - 1)
+                products = _two_rows(address(rounded, (row, 0)), address(rounded, (last, 0)), panel, start, end)
+                for each in range(row, last + 1):
+                    value = (products[0] if each == row else products[1]) * vector_at(panel_steps, 0)
+                    if start == 0:
+                        value += vector_at(panel_bias, 0)
+                    if add or start:
+                        value += load(out, (each, c))
+                    store(out, (each, c), gelu(value) if activate and end == groups else value)

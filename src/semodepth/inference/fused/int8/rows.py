@@ -2,7 +2,8 @@
 # ruff: noqa: ANN001, ANN201
 """What the kernels of both matrix products do to a row before and after."""
 
-from semodepth.ops.cpu.kernels import LOG2_E, helper
+from semodepth.ops.cpu.entry import helper
+from semodepth.ops.cpu.kernels import LOG2_E
 from semodepth.ops.cpu.simd import LANES, exp2, full, hadamard, load, total
 
 
