@@ -78,6 +78,10 @@ class LightDecoder(nn.Module):
         self.upsample = LikenessUpsampling()
         self.geometry = RigGeometry(config) if config.geometry else None
 
+    def project(self, features: Tensor) -> Tensor:
+        """The encoder's features to the fewer channels that `forward` takes. It is linear."""
+        return torch.cat([self.embed(features), self.patch_detail(features)], -1)
+
     def forward(
         self,
         patches: Tensor,
@@ -89,7 +93,7 @@ class LightDecoder(nn.Module):
         disturbance: Tensor | None = None,
         pixels: Tensor | None = None,
     ) -> Decoded:
-        """Decode (B, h, w, C) patch features and a normalised (B, 3, 8h, 8w) guide image.
+        """Decode (B, h, w, C) projected patch features and a normalised (B, 3, 8h, 8w) guide image.
 
         Training adds a (B, 1, 2h, 2w) `disturbance` to the first estimate, like the errors that it makes on a new rig.
         The features do not show it, so only the radar and the ground can undo it. Given the encoder's `pixels`, the
@@ -98,7 +102,8 @@ class LightDecoder(nn.Module):
         grid = (patches.shape[1], patches.shape[2])
         directions, log_focal = _ray_features(rays, grid)
         gain, shift = self.embed_rays(directions).chunk(2, -1)
-        tokens = torch.addcmul(shift, self.embed(patches), 1 + gain)
+        embedded, detail = patches.chunk(2, -1)
+        tokens = torch.addcmul(shift, embedded, 1 + gain)
         features = self.trunk((tokens + self.embed_scene(tokens.mean((1, 2), keepdim=True))).permute(0, 3, 1, 2))
         # Half of the focal length's effect on depth is already in the features, which hardly change with scale.
         first = F.pixel_shuffle(self.first_estimate(features).float(), 2) + TYPICAL_LOG_DEPTH + log_focal / 2
@@ -124,7 +129,7 @@ class LightDecoder(nn.Module):
         features, estimate = self.middle(features, estimate, points, returns, image_size)
         estimates.append(estimate + log_scale)
         edges = self.guide_finest(2 * guide)
-        tokens = self.to_fine(torch.cat([features.permute(0, 2, 3, 1), 2 * self.patch_detail(patches)], -1))
+        tokens = self.to_fine(torch.cat([features.permute(0, 2, 3, 1), 2 * detail], -1))
         features = F.pixel_shuffle(tokens.permute(0, 3, 1, 2), 2).contiguous(memory_format=torch.channels_last)
         features = self.fine_trunk(features + self.guide_fine(edges))
         features, estimate = self.fine(features, estimate, points, returns, image_size)

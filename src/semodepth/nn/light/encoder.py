@@ -31,11 +31,12 @@ class PatchEncoder(nn.Module):
         self.width: int = self.vit.embed_dim * len(self.blocks)
         self.fused_blocks: list[Callable[[Tensor], Tensor]] = []  # inference may put these in the place of timm's
 
-    def forward(self, image: Tensor, rays: Tensor) -> Tensor:
+    def forward(self, image: Tensor, rays: Tensor, project: Callable[[Tensor], Tensor] = lambda x: x) -> Tensor:
         """A normalised (B, 3, h * patch, w * patch) image and its levelled rays to (B, h, w, width).
 
         Far things lie near the horizon, so only there is every patch a token. Elsewhere, in the sky and on the near
-        road, each 2x2 block of patches is one token at half the resolution.
+        road, each 2x2 block of patches is one token at half the resolution. The result goes through `project`, which
+        must be linear, since it is applied to the tokens before they are spread over the patches.
         """
         vit, batch, rows, columns = self.vit, len(image), image.shape[2] // self.patch, image.shape[3] // self.patch
         pixels, positions = image.permute(0, 2, 3, 1), self.positions(rows, columns)
@@ -43,7 +44,7 @@ class PatchEncoder(nn.Module):
         share = min(1, self.detailed_share * max(1, columns / rows / _USUAL_ASPECT))
         count = max(1, round(share * rows * columns / 4))
         if count == rows * columns // 4 or self.detailed_share == 1:
-            return self._encode(first, self._embed(pixels) + positions[:, 1:]).unflatten(1, (rows, columns))
+            return project(self._encode(first, self._embed(pixels) + positions[:, 1:])).unflatten(1, (rows, columns))
 
         order = _nearest_the_horizon(cell_rays(rays, (rows // 2, columns // 2)))
         near, far = order[:, :count], order[:, count:]
@@ -52,7 +53,7 @@ class PatchEncoder(nn.Module):
         rest = F.avg_pool2d(rest.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1)
         places = _to_blocks(positions[:, 1:].unflatten(1, (rows, columns)))[0]
         detailed, halved = self._embed(strip) + places[near].flatten(1, 2), self._embed(rest) + places.mean(1)[far]
-        features = self._encode(first, torch.cat([detailed, halved], 1))
+        features = project(self._encode(first, torch.cat([detailed, halved], 1)))
         detailed = features[:, : 4 * count].unflatten(1, (count, 4))
         place = torch.zeros_like(order).scatter(
             1, order, torch.arange(order.shape[1], device=order.device).expand_as(order)
@@ -69,10 +70,8 @@ class PatchEncoder(nn.Module):
 
     def _embed(self, pixels: Tensor) -> Tensor:
         """(B, H, W, 3) to (B, L, C) for its patches, row by row. A convolution is slower."""
-        conv = self.vit.patch_embed.proj
-        return F.linear(
-            _to_blocks(pixels, self.patch).flatten(2), conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias
-        )
+        conv, patches = self.vit.patch_embed.proj, _to_blocks(pixels, self.patch).flatten(2)
+        return F.linear(patches, conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias)
 
     def _encode(self, first: Tensor, tokens: Tensor) -> Tensor:
         """The class token and (B, L, C) others to (B, L, width)."""

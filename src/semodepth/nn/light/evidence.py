@@ -93,4 +93,4 @@ class RadarEvidence(nn.Module):
         half_square, one = key.square().sum(-1, keepdim=True) / -2, torch.ones_like(key[..., :1])
         with torch.autocast(own.device.type, enabled=False):
             distance = torch.cat([key, one, half_square], -1) @ torch.cat([key, half_square, one], -1).mT
-            return distance.clamp(-20, 0).exp_() @ counts.flatten(1, 2)
+            return distance.clamp_(-20, 0).exp_() @ counts.flatten(1, 2)

@@ -38,7 +38,8 @@ class LightNetwork(Network):
         grid = patch_grid(size, self.config.tokens)
         pixels = self.normalise.resampled(image, (grid[0] * self.encoder.patch, grid[1] * self.encoder.patch))
         rays = self.level(rays, rig)
-        patches, guide, sharp = self.encoder(pixels, rays), guide_image(pixels, grid), self.config.geometry
+        patches = self.encoder(pixels, rays, self.decoder.project)
+        guide, sharp = guide_image(pixels, grid), self.config.geometry
         decoded = self.decoder(patches, guide, returns, rays, rig, size, pixels=pixels if sharp else None)
 
         low, high = self.config.min_depth, self.config.max_depth

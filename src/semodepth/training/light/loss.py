@@ -95,9 +95,8 @@ class LightLoss(Objective):
         direction, kept = batch["channel_noise"].to(patches.dtype).unbind(1)
         by_surface = _by_surface(patches.detach(), direction) * batch["disturbance_by_surface"].view(-1, 1, 1, 1)
         disturbance = batch["disturbance"] + by_surface
-        return network.decoder(
-            patches * kept[:, None, None], guide, batch["returns"], rays, batch["rig"], size, disturbance
-        )
+        projected = network.decoder.project(patches * kept[:, None, None])
+        return network.decoder(projected, guide, batch["returns"], rays, batch["rig"], size, disturbance)
 
 
 def _masks(batch: Batch) -> dict[str, Tensor]:
