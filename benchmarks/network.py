@@ -10,15 +10,19 @@ import resource
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
+
+import numpy as np
 
 from semodepth import load
 from semodepth.bench import bench, random_frame
 from semodepth.cli.process import tune
 
 SIZE, TEN_TIMES, RETURNS = (900, 1600), (2846, 5060), 70
+THEIRS, ROUNDS = "Depth Anything V2 Small", 7
 DEPTH_ANYTHING_SIZE = (518, 924)  # what its own preprocessing makes of 900x1600
 
 
@@ -53,31 +57,59 @@ def depth_anything():
     return network
 
 
-def yardsticks():
-    """The unit; for fp32 and any native bf16, oneDNN's best GFLOP/s and Depth Anything's ms; and whether int8 runs."""
-    import timm
+def floors():
+    """oneDNN's best GFLOP/s for each precision that this CPU has. For int8, that of fp32 stands in."""
     import torch
     from timing import median_ms
 
     from semodepth.inference.fused.cpu_layers import Conv
     from semodepth.inference.hardware import DTYPES, choose_precision
 
-    torch.set_grad_enabled(False)
-    resnet, image = timm.create_model("resnet34", features_only=True).eval(), torch.randn(1, 3, *SIZE)
-    unit, rates, theirs = median_ms(lambda: resnet(image), 3), {}, {}
+    rates = {}
     for precision in dict.fromkeys(["fp32", choose_precision("auto", torch.device("cpu"))]):
-        dtype = DTYPES[precision]
-        conv = Conv(torch.nn.Conv2d(256, 256, 3), dtype)
-        features = torch.randn(1, 98, 98, 256, dtype=dtype).permute(0, 3, 1, 2)
+        conv = Conv(torch.nn.Conv2d(256, 256, 3), DTYPES[precision])
+        features = torch.randn(1, 98, 98, 256, dtype=DTYPES[precision]).permute(0, 3, 1, 2)
         rates[precision] = 2e-6 * 96 * 96 * 256 * 256 * 9 / median_ms(lambda c=conv, f=features: c(f), 9)
-        if find_spec("transformers"):
-            network, pixels = depth_anything().to(dtype), torch.randn(1, 3, *DEPTH_ANYTHING_SIZE, dtype=dtype)
-            theirs[precision] = median_ms(lambda n=network, p=pixels: n(p), 3)
-    return unit, rates, theirs, torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return rates | ({"int8": rates["fp32"]} if torch.backends.cpu.get_cpu_capability().startswith("AVX") else {})
 
 
-def measure(options, precision, size, counts, runs, count_operations=False):
-    """For each count of returns, the timing with the peak memory so far, and perhaps the GFLOP."""
+def in_turn(models, precision):
+    """By name, ms in each round. Everything is timed in every round, so that a busy spell does not skew the ratios."""
+    import timm
+    import torch
+    from timing import median_ms
+
+    from semodepth.inference.hardware import DTYPES
+
+    torch.set_grad_enabled(False)
+    resnet, frame = timm.create_model("resnet34", features_only=True).eval(), random_frame(*SIZE, RETURNS)
+    work = {"unit": (partial(resnet, torch.randn(1, 3, *SIZE)), 1)}
+    for name, options in models.items():
+        model = load(device="cpu", precision=precision, **options)
+        work[name] = partial(model.predict, frame), 1 if name == "published" else 5
+    if find_spec("transformers"):
+        network, dtype = depth_anything(), DTYPES[precision]
+        if precision == "int8":
+            quantise_blocks(network.backbone.encoder.layer)
+        work[THEIRS] = partial(network.to(dtype), torch.randn(1, 3, *DEPTH_ANYTHING_SIZE, dtype=dtype)), 1
+    rounds = [[median_ms(call, runs, warm_up=0) for call, runs in work.values()] for _ in range(1 + ROUNDS)]
+    return dict(zip(work, np.transpose(rounds[1:]), strict=True))
+
+
+def quantise_blocks(blocks):
+    """Give their linear layers our int8 kernels. Their attention stays in float32."""
+    import torch
+
+    from semodepth.inference.fused.int8.block import Int8Linear
+
+    for layer in blocks.modules():
+        if isinstance(layer, torch.nn.Linear):
+            product = Int8Linear(layer)
+            layer.forward = lambda tokens, product=product: product(tokens[0].contiguous())[None]
+
+
+def measure(options, precision, size, counts, runs):
+    """For each count of returns, the timing with the peak memory so far."""
     model, rows = load(device="cpu", precision=precision, **options), []
     for count in counts:
         frame = random_frame(*size, count)
@@ -85,12 +117,12 @@ def measure(options, precision, size, counts, runs, count_operations=False):
         row["peak_gb"] = (
             resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
         )
-        rows.append(row | {"gflop": gflop(model, frame) if count_operations else None})
+        rows.append(row)
     return rows
 
 
-def gflop(model, frame):
-    """In the convolutions and matrix products that really run."""
+def gflop(options):
+    """In the convolutions and matrix products that really run in float32."""
     import math
 
     import torch
@@ -102,38 +134,33 @@ def gflop(model, frame):
     onednn = torch.ops.mkldnn
     formulas = {
         onednn._linear_pointwise: by_weight(1),
-        torch.ops.onednn.qlinear_pointwise: lambda rows, *_, out_shape, **__: 2 * math.prod(out_shape) * rows[1],
         onednn._convolution_pointwise: by_weight(1),
         onednn._convolution_pointwise_: by_weight(2),
         torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, *_, **__: 4 * math.prod(q) * k[2],
     }
+    model, frame = load(device="cpu", precision="fp32", **options), random_frame(*SIZE, RETURNS)
     with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         model.predict(frame)
     return counter.get_total_flops() / 1e9
 
 
 def speed(models):
-    unit, rates, theirs, has_int8 = alone(yardsticks)
-    print(f"One unit is {unit:.0f} ms. The floor:", ", ".join(f"{r:.0f} GFLOP/s in {p}" for p, r in rates.items()))
+    rates, work = alone(floors), {name: alone(gflop, options) for name, options in models.items()}
+    print("The floor:", ", ".join(f"{rate:.0f} GFLOP/s in {precision}" for precision, rate in rates.items()))
     print("\n| network | precision | ms | units | speed over Depth Anything | peak GB | GFLOP | time over the floor |")
     print("|---" * 8 + "|")
-    for precision, rate in [*rates.items(), *([("int8", rates["fp32"])] if has_int8 else [])]:
-        for name, options in models.items():
-            if (name, precision) == ("published", "int8"):
-                continue
-            (row,) = alone(measure, options, precision, SIZE, [RETURNS], 3 if name == "published" else 9, True)
-            ms, floor = row["median_ms"], 1000 * row["gflop"] / rate
-            lead = f"{theirs.get(precision, theirs['fp32']) / ms:.1f}" if theirs else ""
-            print(
-                f"| {name} | {precision} | {ms:.0f} | {ms / unit:.3f} | {lead} | {row['peak_gb']:.2f} "
-                f"| {row['gflop']:.0f} | {ms / floor:.1f} |",
-                flush=True,
-            )
-        if precision in theirs:
-            ms = theirs[precision]
-            print(f"| Depth Anything V2 Small | {precision} | {ms:.0f} | {ms / unit:.3f} | 1.0 | | | |")
-    if not theirs:
-        print("\nInstall transformers to time Depth Anything V2 Small as well.")
+    for precision, rate in rates.items():
+        chosen = {name: options for name, options in models.items() if (name, precision) != ("published", "int8")}
+        times = alone(in_turn, chosen, precision)
+        for name, ms in times.items():
+            lead, rest = f"{np.median(times[THEIRS] / ms):.1f}" if THEIRS in times else "", "| |"
+            if name in chosen:
+                (row,) = alone(measure, chosen[name], precision, SIZE, [RETURNS], 2)
+                rest = f"{row['peak_gb']:.2f} | {work[name]:.0f} | {np.median(ms) * rate / 1000 / work[name]:.1f}"
+            units = np.median(ms / times["unit"])
+            print(f"| {name} | {precision} | {np.median(ms):.0f} | {units:.3f} | {lead} | {rest} |", flush=True)
+    if not find_spec("transformers"):
+        print(f"\nInstall transformers to time {THEIRS} as well.")
 
 
 def scaling(models):

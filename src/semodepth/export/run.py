@@ -9,6 +9,7 @@ import numpy as np
 from semodepth.errors import InputError, require_extra
 from semodepth.frame import Frame
 from semodepth.geometry import Returns
+from semodepth.inference.model import is_exported
 from semodepth.inputs import make_inputs
 from semodepth.io.atomic import atomic_path
 
@@ -73,7 +74,7 @@ def export(
 def _check_request(output: Path, size: tuple[int, int], weights: Path | str | None) -> None:
     if output.suffix.lower() != ".onnx" or output.is_dir():
         raise InputError(f"{output} cannot be an exported model. Give -o a file name that ends in .onnx.")
-    if weights is not None and Path(weights).suffix.lower() == ".onnx":
+    if is_exported(weights):
         raise InputError(f"{weights} is already exported. Give --weights the folder that it came from.")
     if min(size) < SHORTEST_SIDE or size[0] * size[1] > MOST_PIXELS:
         raise InputError(

@@ -25,7 +25,6 @@ aten = torch.ops.aten
 _TRANSLATIONS = {
     torch.ops.semodepth.scan.default: scan.scan,
     torch.ops.semodepth.conv.default: scan.conv,
-    aten.upsample_bilinear2d.vec: portable.bilinear,
     aten._upsample_bicubic2d_aa.vec: portable.antialiased_bicubic,
     aten.select_scatter.default: portable.select_scatter,
 }
@@ -62,6 +61,8 @@ def write_onnx(network: nn.Module, config: NetworkConfig, example: Inputs, path:
     for node in nodes:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     model.graph.metadata_props.clear()
+    for value in (value for node in model.graph for value in node.outputs if not value.is_graph_output()):
+        value.type = value.shape = None  # runtimes work these out again, and start sooner with none to compare
     model.metadata_props[CONFIG_KEY] = encode_config(config).decode()
     kernels = sum(weight.numel() for weight in network.parameters() if weight.ndim == 4)
     if kernels < 0.25 * sum(weight.numel() for weight in network.parameters()):

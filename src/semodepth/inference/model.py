@@ -152,6 +152,10 @@ def check_size(name: str, height: int, width: int) -> None:
         )
 
 
+def is_exported(weights: str | Path | None) -> bool:
+    return weights is not None and Path(weights).suffix.lower() == ".onnx"
+
+
 def load(
     weights: str | Path | None = None,
     device: "str | torch.device | None" = None,
@@ -171,7 +175,7 @@ def load(
     """
     if precision not in PRECISIONS:
         raise InputError(f"There is no precision {precision!r}. Choose from: {', '.join(PRECISIONS)}.")
-    if weights is not None and Path(weights).suffix.lower() == ".onnx":
+    if weights is not None and is_exported(weights):
         from semodepth.inference.exported import ExportedRunner
 
         if fast or compile:

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -45,11 +47,14 @@ def run(
 ) -> None:
     """Predict depth for one image, or for every frame of a data set, rig folder or bag."""
     from semodepth.frame import Frame
-    from semodepth.inference import load
+    from semodepth.inference.model import Model, is_exported, load
+
+    load_model: Callable[[], Model] = partial(load, weights, device, precision, fast=fast)
+    if is_exported(weights):  # its runtime starts on another core, while this one imports and reads
+        load_model = ThreadPoolExecutor(1).submit(load_model).result
     from semodepth.pipeline import Outputs, predict_data, predict_frame
 
-    selection = options.selection(split, scenes, cameras, calib, topics)
-    load_model, kinds = partial(load, weights, device, precision, fast=fast), options.names(formats)
+    selection, kinds = options.selection(split, scenes, cameras, calib, topics), options.names(formats)
     if source.is_image(data, radar, projected):
         source.refuse_for_image(
             data, split=split, scenes=scenes, topics=topics, every=every > 1, frames=frames, video=video
