@@ -23,6 +23,7 @@ from semodepth.cli.process import tune
 
 SIZE, TEN_TIMES, RETURNS = (900, 1600), (2846, 5060), 70
 THEIRS, ROUNDS = "Depth Anything V2 Small", 7
+FLOOR_GFLOP = 2e-9 * 96 * 96 * 256 * 256 * 9  # of the convolution that shows oneDNN's best rate
 DEPTH_ANYTHING_SIZE = (518, 924)  # what its own preprocessing makes of 900x1600
 
 
@@ -57,20 +58,14 @@ def depth_anything():
     return network
 
 
-def floors():
-    """oneDNN's best GFLOP/s for each precision that this CPU has. For int8, that of fp32 stands in."""
+def precisions():
+    """Those that this CPU computes in."""
     import torch
-    from timing import median_ms
 
-    from semodepth.inference.fused.cpu_layers import Conv
-    from semodepth.inference.hardware import DTYPES, choose_precision
+    from semodepth.inference.hardware import choose_precision
 
-    rates = {}
-    for precision in dict.fromkeys(["fp32", choose_precision("auto", torch.device("cpu"))]):
-        conv = Conv(torch.nn.Conv2d(256, 256, 3), DTYPES[precision])
-        features = torch.randn(1, 98, 98, 256, dtype=DTYPES[precision]).permute(0, 3, 1, 2)
-        rates[precision] = 2e-6 * 96 * 96 * 256 * 256 * 9 / median_ms(lambda c=conv, f=features: c(f), 9)
-    return rates | ({"int8": rates["fp32"]} if torch.backends.cpu.get_cpu_capability().startswith("AVX") else {})
+    has_int8 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return list(dict.fromkeys(["fp32", choose_precision("auto", torch.device("cpu")), *["int8"] * has_int8]))
 
 
 def in_turn(models, precision):
@@ -79,30 +74,40 @@ def in_turn(models, precision):
     import torch
     from timing import median_ms
 
+    from semodepth.inference.fused.cpu_layers import Conv
     from semodepth.inference.hardware import DTYPES
 
     torch.set_grad_enabled(False)
     resnet, frame = timm.create_model("resnet34", features_only=True).eval(), random_frame(*SIZE, RETURNS)
-    work = {"unit": (partial(resnet, torch.randn(1, 3, *SIZE)), 1)}
+    dtype = DTYPES[precision]
+    conv, maps = Conv(torch.nn.Conv2d(256, 256, 3), dtype), torch.randn(1, 98, 98, 256, dtype=dtype).permute(0, 3, 1, 2)
+    work = {"unit": (partial(resnet, torch.randn(1, 3, *SIZE)), 1), "floor": (partial(conv, maps), 3)}
     for name, options in models.items():
         model = load(device="cpu", precision=precision, **options)
         work[name] = partial(model.predict, frame), 1 if name == "published" else 5
     if find_spec("transformers"):
-        network, dtype = depth_anything(), DTYPES[precision]
+        network = depth_anything()
         if precision == "int8":
-            quantise_blocks(network.backbone.encoder.layer)
+            quantise(network.backbone)
         work[THEIRS] = partial(network.to(dtype), torch.randn(1, 3, *DEPTH_ANYTHING_SIZE, dtype=dtype)), 1
     rounds = [[median_ms(call, runs, warm_up=0) for call, runs in work.values()] for _ in range(1 + ROUNDS)]
     return dict(zip(work, np.transpose(rounds[1:]), strict=True))
 
 
-def quantise_blocks(blocks):
-    """Give their linear layers our int8 kernels. Their attention stays in float32."""
+def quantise(encoder):
+    """Give it our kernels: int8 for the linear layers, and int16 for attention."""
     import torch
+    from transformers import AttentionInterface
 
-    from semodepth.inference.fused.int8.block import Int8Linear
+    from semodepth.inference.fused.int8.block import Int8Linear, attend_in_int16
 
-    for layer in blocks.modules():
+    def attend(module, query, key, value, *_, **__):
+        joined = torch.stack([each.transpose(1, 2) for each in (query, key, value)], 2).flatten(2)
+        return attend_in_int16(joined).unflatten(2, (query.shape[1], -1)), None
+
+    AttentionInterface.register("int16", attend)
+    encoder.set_attn_implementation("int16")
+    for layer in encoder.modules():
         if isinstance(layer, torch.nn.Linear):
             product = Int8Linear(layer)
             layer.forward = lambda tokens, product=product: product(tokens[0].contiguous())[None]
@@ -145,18 +150,18 @@ def gflop(options):
 
 
 def speed(models):
-    rates, work = alone(floors), {name: alone(gflop, options) for name, options in models.items()}
-    print("The floor:", ", ".join(f"{rate:.0f} GFLOP/s in {precision}" for precision, rate in rates.items()))
-    print("\n| network | precision | ms | units | speed over Depth Anything | peak GB | GFLOP | time over the floor |")
+    work = {name: alone(gflop, options) for name, options in models.items()}
+    print("| network | precision | ms | units | speed over Depth Anything | peak GB | GFLOP | time over the floor |")
     print("|---" * 8 + "|")
-    for precision, rate in rates.items():
+    for precision in alone(precisions):
         chosen = {name: options for name, options in models.items() if (name, precision) != ("published", "int8")}
         times = alone(in_turn, chosen, precision)
+        ms_per_gflop = times.pop("floor") / FLOOR_GFLOP
         for name, ms in times.items():
             lead, rest = f"{np.median(times[THEIRS] / ms):.1f}" if THEIRS in times else "", "| |"
             if name in chosen:
                 (row,) = alone(measure, chosen[name], precision, SIZE, [RETURNS], 2)
-                rest = f"{row['peak_gb']:.2f} | {work[name]:.0f} | {np.median(ms) * rate / 1000 / work[name]:.1f}"
+                rest = f"{row['peak_gb']:.2f} | {work[name]:.0f} | {np.median(ms / ms_per_gflop) / work[name]:.1f}"
             units = np.median(ms / times["unit"])
             print(f"| {name} | {precision} | {np.median(ms):.0f} | {units:.3f} | {lead} | {rest} |", flush=True)
     if not find_spec("transformers"):

@@ -1,5 +1,6 @@
 """Settings for the whole process. The command owns its process, and the library never touches them."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -24,8 +25,9 @@ def tune(command: str) -> None:
 
 
 def _collect_less() -> None:
-    """Imports make a million objects that live to the end. Searching them for cycles slows the start."""
+    """Imports make a million objects that live to the end. Searching them for cycles slows the start and the exit."""
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def silence_openvino() -> None:
