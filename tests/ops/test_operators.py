@@ -14,6 +14,7 @@ from ops.cases import OPERATORS, check, problem
 from semodepth import InputError, ops
 from semodepth.ops import backends, reference
 from semodepth.ops.conv import conv
+from semodepth.ops.cpu import launch
 from semodepth.ops.layout import visiting_order
 from semodepth.ops.scan import scan
 
@@ -208,3 +209,18 @@ def test_no_tensor_holds_the_state_of_every_step(backend, monkeypatch):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
         ops.selective_scan(*tensors).sum().backward()
     assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < 256 * 64 * 16 * 4 / 4
+
+
+def fill_rows(task, tasks, source, gain, negate, out):
+    for column in range(out.shape[1]):
+        out[task, column] += (-gain if negate else gain) * source[task, column] + tasks
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_launch_runs_each_task_once_on_any_strides(count, threads):
+    threads(count)
+    source, out = torch.arange(70).view(10, 7).T[:, ::2], torch.zeros(7, 5)
+    launch.run(fill_rows, 7, source, -1.5, True, out)
+    torch.testing.assert_close(out, 1.5 * source + 7)
+    with pytest.raises(TypeError, match="on the CPU"):
+        launch.run(fill_rows, 7, source.to("meta"), -1.5, True, out)

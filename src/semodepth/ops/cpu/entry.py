@@ -20,7 +20,8 @@ from numba.extending import intrinsic, register_jitable
 
 Argument = torch.Tensor | bool | int | float
 
-helper = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+helper = register_jitable(forceinline=True, **_OPTIONS)
 
 _HELD_AS = {"bfloat16": "uint16", "float16": "int16"}
 _SCALARS = {"bool": types.boolean, "int": types.intp, "float": types.float32}
@@ -47,17 +48,18 @@ def _compile(kernel: Callable[..., None], kinds: tuple[Any, ...]) -> Any:
     names = " ".join(f"{kind[0]}:{kind[1]}" if isinstance(kind, tuple) else kind.__name__ for kind in kinds)
     # Numba's cache follows this file and the closure's values, so one of those tells when other sources change.
     folders = Path(kernel.__code__.co_filename).parent, Path(__file__).parent
-    layout = f"{names}#{max(path.stat().st_mtime for folder in folders for path in folder.glob('*.py'))}"
+    changed = max((path.stat().st_mtime for folder in folders for path in folder.glob("*.py")), default=0)
+    layout = f"{names}#{changed}"
     helper(kernel)
 
     def entry(table: Any) -> None:
-        task = _claim(table)
+        task: int = _claim(table)  # type: ignore[call-arg]
         while task < table[1]:
             kernel(*_arguments(table, task, layout))
             task = _claim(table)
 
     entry.__qualname__ = f"{kernel.__name__}_{zlib.crc32(f'{kernel.__module__} {names}'.encode()):x}"  # its cache files
-    jit = partial(numba.cfunc, types.void(types.CPointer(types.int64)), error_model="numpy", _nrt=False)
+    jit = partial(numba.cfunc, types.void(types.CPointer(types.int64)), **_OPTIONS)
     try:
         return jit(cache=True)(entry)
     except (RuntimeError, OSError):  # neither the package's folder nor the user's cache can be written
