@@ -27,7 +27,8 @@ def tune(command: str) -> None:
 def _collect_less() -> None:
     """Imports make a million objects that live to the end. Searching them for cycles slows the start and the exit."""
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    # Not with PyTorch, whose Triton would then report its objects as leaks.
+    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
 
 
 def silence_openvino() -> None:
