@@ -4,7 +4,7 @@ import torch
 
 from semodepth.errors import InputError
 
-# What each precision computes in. int8 is only for the encoder's linear layers.
+# What each precision computes in. int8 is only for the encoder's blocks.
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 
 
