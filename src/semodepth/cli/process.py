@@ -27,8 +27,12 @@ def tune(command: str) -> None:
 def _collect_less() -> None:
     """Imports make a million objects that live to the end. Searching them for cycles slows the start and the exit."""
     gc.set_threshold(50_000)
-    # Not with PyTorch, whose Triton would then report its objects as leaks.
-    atexit.register(lambda: "torch" in sys.modules or gc.freeze())
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "torch" not in sys.modules:  # its Triton would report the objects as leaks
+        gc.freeze()
 
 
 def silence_openvino() -> None:
