@@ -88,8 +88,18 @@ def test_frozen_features_are_remembered_on_the_cpu_and_never_copied_from_another
     class Frozen(Network):
         frozen_parts = ("encoder",)
 
+    class Encoder(torch.nn.Module):
+        def forward(self, image, rays, project=lambda x: x):
+            return project(image + rays)
+
     network, features = Frozen(), {}
-    network.encoder = torch.nn.Tanh()
+    network.encoder = Encoder()
     encoder = remembering(network, features).encoder
-    assert encoder(torch.ones(2, device="meta")).is_meta and not features  # it has no values to copy
-    assert encoder(torch.ones(2)) is encoder(torch.ones(2)) is not encoder(torch.zeros(2))
+
+    def encoded(image, project=lambda x: x):
+        return encoder(image, image, project)
+
+    assert encoded(torch.ones(2, device="meta")).is_meta and not features  # it has no values to copy
+    assert encoded(torch.ones(2), torch.neg).tolist() == [-2, -2]
+    assert encoded(torch.ones(2)).tolist() == [2, 2]  # another arm's projection
+    assert encoded(torch.ones(2)) is encoded(torch.ones(2)) is not encoded(torch.zeros(2))

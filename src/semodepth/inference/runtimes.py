@@ -128,21 +128,26 @@ class OpenVino:
 def split_off_encoder(openvino: ModuleType, model: Any) -> list[tuple[Any, str]]:
     """Parts to run in turn, with a precision for each. Pixel positions and log depths need float32.
 
-    The part in bf16 takes only the image, and indices from the other inputs, such as the choice of patches.
+    The part in bf16 takes only the image, and from the other inputs what they choose by index, such as the patches
+    and their position embeddings.
     """
     part_of: dict[str, str] = {}
     cuts: dict[str, dict[Any, Any]] = {"side": {}, "image": {}}  # by the part that gives it: a tensor and its stand-in
+    measured: set[str] = set()  # side nodes whose real values come from an input's
     for node in model.get_ordered_ops():
         links = [(port, port.get_source_output()) for port in node.inputs()]
         given = [(port, tensor, part_of[tensor.get_node().get_name()]) for port, tensor in links]
         parts = {source for _, _, source in given} - {"constant"}
+        needs_float32 = any(each.element_type.is_real() and each.get_node().get_name() in measured for _, each in links)
         if node.get_type_name() == "Parameter":
+            needs_float32 = True
             part = "image" if node.output(0).any_name == "image" else "side"
         elif len(parts) <= 1:
             part = parts.pop() if parts else "constant"
         else:
-            indexed = all(source != "side" or not tensor.element_type.is_real() for _, tensor, source in given)
-            part = "image" if indexed and "rest" not in parts else "rest"
+            part = "rest" if needs_float32 or "rest" in parts else "image"
+        if part == "side" and needs_float32:
+            measured.add(node.get_name())
         part_of[node.get_name()] = part
         for port, tensor, source in given:
             if (source, part) in (("side", "image"), ("image", "rest")):

@@ -1,6 +1,7 @@
 """What every arm would otherwise work out again: small frames, and a frozen encoder's features."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -52,12 +53,13 @@ class _Remembering(nn.Module):
                 raise
             return getattr(super().__getattr__("part"), name)
 
-    def forward(self, image: Tensor, *others: Tensor | None) -> Tensor:
+    def forward(self, image: Tensor, rays: Tensor, project: Callable[[Tensor], Tensor]) -> Tensor:
+        """As `PatchEncoder`'s. Each arm has its own projection, so what is kept comes before it."""
         if not image.is_cpu:  # the key would need a copy to the host, which a CUDA graph cannot hold
-            return self.part(image, *others)
-        content = b"".join(tensor.float().numpy().tobytes() for tensor in (image, *others) if tensor is not None)
+            return self.part(image, rays, project)
+        content = b"".join(tensor.float().numpy().tobytes() for tensor in (image, rays))
         known, key = self.features(), self.name + hashlib.sha256(content).digest()
-        features = known[key] if key in known else self.part(image, *others)
+        features = known[key] if key in known else self.part(image, rays)
         if len(known) < REMEMBERED_IMAGES:
             known[key] = features
-        return features
+        return project(features)
