@@ -9,6 +9,7 @@ FlashAttention, so the scores stay in the first-level cache.
 import torch
 from torch import Tensor
 
+from semodepth.inference.fused.int8.rows import peaks_of
 from semodepth.ops.cpu.entry import helper
 from semodepth.ops.cpu.kernels import LOG2_E
 from semodepth.ops.cpu.launch import run
@@ -35,11 +36,6 @@ def attend_in_int16(projected: Tensor) -> Tensor:
 
 
 @helper
-def _peaks(values, before):
-    return maximum(maximum(values, 0.0 - values), before)
-
-
-@helper
 def _halves(given, b, token, part, head):
     """A head's channels as two vectors, which are zero past the last token."""
     if token >= given.shape[1]:
@@ -50,7 +46,7 @@ def _halves(given, b, token, part, head):
 @helper
 def _rounded(halves):
     """A query or a key as pairs, and the size of one step."""
-    step = largest(_peaks(halves[0], _peaks(halves[1], 1e-30))) / _QUERY_STEPS
+    step = largest(peaks_of(halves[0], peaks_of(halves[1], 1e-30))) / _QUERY_STEPS
     return paired(halves[0] * (1 / step), halves[1] * (1 / step)), step
 
 
@@ -79,7 +75,7 @@ def _pack(task, tasks, given, tiles, packed, scales):
             key, scales[1, each, token] = _rounded(_halves(given, b, token, 1, head))
             store(packed, (1, each, token * LANES), key)
             value = _halves(given, b, token, 2, head)
-            low, high = _peaks(value[0], low), _peaks(value[1], high)
+            low, high = peaks_of(value[0], low), peaks_of(value[1], high)
         for half, peaks in enumerate((low, high)):
             store(scales, (2, each, half * LANES), peaks / _VALUE_STEPS)
             steps = _VALUE_STEPS / peaks

@@ -2,7 +2,7 @@
 # ruff: noqa: ANN001, ANN202
 """The int8 matrix product for CPUs with only AVX2, where oneDNN widens every pair of products to 32 bits.
 
-Here 16 products are summed in 16 bits first, which saves two fifths of the instructions. The sum cannot overflow: by
+Here 16 products are summed in 16 bits first, which takes fewer multiplications. The sum cannot overflow: by
 the Cauchy-Schwarz inequality it is at most the product of the two factors' norms, and the scales bound those.
 """
 

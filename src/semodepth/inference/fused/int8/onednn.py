@@ -5,9 +5,9 @@
 import torch
 from torch import Tensor
 
-from semodepth.inference.fused.int8.rows import gelu, norm_of, rotated
+from semodepth.inference.fused.int8.rows import gelu, norm_of, peaks_of, rotated
 from semodepth.ops.cpu.launch import run
-from semodepth.ops.cpu.simd import LANES, full, largest, load, maximum, store
+from semodepth.ops.cpu.simd import LANES, full, largest, load, store
 
 # Without VNNI, the CPU sums pairs of products in 16 bits, which saturate. At this limit hardly any pair does.
 _LARGEST_WEIGHT = 80
@@ -42,7 +42,7 @@ def _quantise(thread, threads, rows, epsilon, balance, lines, rounded, scales):
         (mean, gain), peaks = norm_of(rows, row, epsilon), full(1e-30)
         for c in range(0, channels, LANES):
             values = rotated(rows, row, c, mean, balance)
-            peaks = maximum(maximum(values, 0.0 - values), peaks)
+            peaks = peaks_of(values, peaks)
             store(lines, (thread, c), values)
         steps = 127 / largest(peaks)
         for c in range(0, channels, LANES):

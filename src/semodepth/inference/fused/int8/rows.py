@@ -1,10 +1,10 @@
 # mypy: allow-untyped-defs
 # ruff: noqa: ANN001, ANN201
-"""What the kernels of both matrix products do to a row before and after."""
+"""What the integer kernels do to a row before and after."""
 
 from semodepth.ops.cpu.entry import helper
 from semodepth.ops.cpu.kernels import LOG2_E
-from semodepth.ops.cpu.simd import LANES, exp2, full, hadamard, load, total
+from semodepth.ops.cpu.simd import LANES, exp2, full, hadamard, load, maximum, total
 
 
 @helper
@@ -25,6 +25,12 @@ def norm_of(rows, row, epsilon):
 @helper
 def rotated(rows, row, c, mean, balance):
     return hadamard((load(rows, (row, c)) - mean) * load(balance, (c,)))
+
+
+@helper
+def peaks_of(values, before):
+    """The largest magnitude so far in each lane."""
+    return maximum(maximum(values, 0.0 - values), before)
 
 
 @helper
